@@ -1,0 +1,142 @@
+"""One line, as a worker uses it: answers from the cache, from the store in batches, or in an outage."""
+
+from collections import deque
+from typing import TypeAlias
+
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue.exchange import Edit, Exchange
+from waitroom_mw.queue.outage import Fallback, OnOutage
+from waitroom_mw.queue.passes import Passes
+from waitroom_mw.queue.protocol import FEED, Answer, Ask, Call, End, Extend, Gone, Intent, Pass, Reason, Reply
+from waitroom_mw.queue.settings import Document, Settings
+from waitroom_mw.queue.stores import Store
+from waitroom_mw.queue.view import View
+from waitroom_mw.runtime.batching import GroupCommit
+from waitroom_mw.runtime.clock import Clock
+
+Request: TypeAlias = Ask | Extend | End
+
+BATCH = 256  # operations in one script
+DEFERRED_LIMIT = 100_000
+SYNC_INTERVAL = 0.4
+ENGAGED_INTERVAL = 1.5  # how often open responses and WebSockets are reported
+LONG_AGO = 86_400_000
+
+
+class Line:
+    def __init__(self, store: Store, settings: Settings, clock: Clock, on_outage: OnOutage = "auto") -> None:
+        self.clock = clock
+        self.view = View(clock)
+        self.passes = Passes(clock)
+        self._exchange = Exchange(store, settings, self.view, clock, self._heard)
+        self._fallback = Fallback(on_outage, self.view, self.passes, clock, self.defer)
+        self._batches: GroupCommit[Request | None, Answer] = GroupCommit(self._commit, BATCH)
+        self._deferred: deque[Request] = deque(maxlen=DEFERRED_LIMIT)
+        self._engaged: set[str] = set()
+        self._engaged_at = float("-inf")
+
+    @property
+    def document(self) -> Document:
+        return self._exchange.document
+
+    @property
+    def settings(self) -> Settings:
+        return self._exchange.document.settings
+
+    @property
+    def offline(self) -> bool:
+        return self._exchange.failing
+
+    async def send(self, request: Request) -> Answer:
+        """Never raises over an outage: the worker then answers by itself, and tells the store later."""
+        if isinstance(request, Ask) and (gone := self.passes.ended(request.id)):
+            # A store that lost data has forgotten the end, and would take the ticket's word.
+            answer = await self._batches.submit(request._replace(intent=Intent.LOOK))
+            return answer if isinstance(answer, Gone) else gone._replace(ago=LONG_AGO)
+        return await self._batches.submit(request)
+
+    def defer(self, request: Request) -> None:
+        """Send it with the next call. Safe from any thread."""
+        self._deferred.append(request)
+
+    def still_engaged(self, id: str) -> None:
+        """Report a long response that has just ended as open one last time."""
+        self._engaged.add(id)
+
+    async def flush(self) -> None:
+        """Send what is deferred, and hear the news."""
+        await self._batches.submit(None)
+
+    async def sync(self) -> None:
+        """Send the holders' activity, hear the news, and sweep until nothing is due."""
+        if not self.offline:
+            self._deferred += self.passes.take_activity()
+            self.passes.prune()
+        if self.clock.monotonic() >= self._engaged_at + ENGAGED_INTERVAL:
+            self._engaged_at = self.clock.monotonic()
+            self._engaged.update(self.passes.engaged())
+        await self.flush()
+        while self.view.snapshot.more and not self.offline:
+            await self.flush()
+
+    async def close(self) -> None:
+        """Send what only this worker knows."""
+        self._deferred += self.passes.take_activity()
+        if self._deferred:
+            await self.flush()
+
+    async def configure(self, edit: Edit | None = None, *, reset: bool = False) -> None:
+        """Raises StoreUnavailableError, since an operator must know that nothing changed."""
+        await self._exchange.run([], edit=edit, reset=reset)
+
+    async def _commit(self, batch: list[Request | None]) -> list[Answer]:
+        requests = [request for request in batch if request is not None]
+        if self.clock.manual:  # time jumps, so this cannot wait for a sync
+            self._engaged.update(self.passes.engaged())
+        try:
+            await self._catch_up()
+            answers = iter(await self._exchange.run(requests, engaged=self._take_engaged()))
+        except StoreUnavailableError:
+            limits = self._exchange.limits(self.settings)
+            answers = iter([self._fallback.answer(request, limits) for request in requests])
+        return [Gone(Reason.EXPIRED) if request is None else next(answers) for request in batch]
+
+    async def _catch_up(self) -> None:
+        """What is deferred goes first: the store must count an outage's admissions before it makes more."""
+        while self._deferred or len(self._engaged) > BATCH:
+            chunk = [self._deferred.popleft() for _ in range(min(len(self._deferred), BATCH))]
+            try:
+                await self._exchange.run(chunk, engaged=self._take_engaged())
+            except BaseException:
+                self._deferred.extendleft(reversed(chunk))
+                raise
+
+    def _take_engaged(self) -> list[str]:
+        return [self._engaged.pop() for _ in range(min(len(self._engaged), BATCH))]
+
+    def _heard(self, call: Call, reply: Reply, sent_at: float) -> None:
+        before, passes = self.view.snapshot, self.passes
+        if reply.snapshot.floor != before.floor:
+            passes.forget_all()
+        elif before.epoch not in (0, reply.snapshot.epoch):
+            self._vouch_for_holders(reply.snapshot.time)
+        for operation, answer in zip(call.operations, reply.answers or (), strict=False):
+            if isinstance(operation, Ask | Extend | End):
+                if isinstance(answer, Pass):
+                    passes.remember(operation.id, answer, sent_at)
+                elif isinstance(operation, Extend):
+                    passes.forget(operation.id)
+        for id, reason in reply.ended:
+            passes.mark_ended(id, reason)
+        if len(reply.ended) == FEED:  # there may be more
+            passes.forget_all()
+        passes.heard_at = sent_at
+        self._fallback.admitted = 0
+
+    def _vouch_for_holders(self, time: int) -> None:
+        """After a loss of data, put back the passes that this worker knows. Some holders are silent."""
+        for id in self.passes.ids():
+            if known := self.passes.last_known(id):
+                lease, stay = (round(seconds * 1000) for seconds in known)
+                self.defer(Ask(id, Intent.VOUCH, proof=time + max(lease, stay)))
+                self.defer(Extend(id, hold=max(0, lease)))

@@ -1,0 +1,327 @@
+-- Every transition of a line. The twin of machine.py, which gives the reasons, function for function.
+-- Returns a Reply of protocol.py as JSON, written with %d since cjson keeps only 14 digits.
+
+local LOOK, POLL, ACT, JOIN, VOUCH = 0, 1, 2, 3, 4
+local EXPIRED, COMPLETED, LEFT, RESET = 0, 1, 2, 3
+local TOKEN, FEED, OVERDUE, NEXT_FEW, TTLS, FRONT = 60000000, 500, 3000, 3, 1024, -2 ^ 52
+local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
+local SWEEP = tonumber(ARGV[3])
+
+local more, just_lapsed = 0, {}
+
+local function score(key, id) return tonumber(redis_call('ZSCORE', key, id)) end
+local function count(key, up_to) return redis_call('ZCOUNT', key, '-inf', format('%d', up_to)) end
+local function add(name, amount) state[name] = state[name] + amount end
+
+local function range(key, start, stop, ...)
+  return start < stop and redis_call('ZRANGE', key, start, stop - 1, ...) or {}
+end
+
+local function drop_first(key, how_many)
+  return how_many > 0 and redis_call('ZREMRANGEBYRANK', key, 0, how_many - 1) or 0
+end
+
+-- Answers
+
+local FULL = '[3]'
+local function gone(reason, ago) return format('[2,%d,%d]', reason, ago or 0) end
+local function wait(order, position, ttl) return format('[0,%d,%d,%d]', order, position, ttl) end
+
+local function pass(order, lease, first, fresh)
+  return format('[1,%d,%d,%d,%d]', order, floor(lease / 2) - state.now, first + limits.max_stay - state.now, fresh)
+end
+
+-- Passes
+
+local function drop_place(id)
+  if redis_call('ZREM', PLACES, id) == 1 then
+    add('places', -1)
+    add('present', -redis_call('ZREM', PRESENT, id))
+  end
+end
+
+local function first_admission(id) return tonumber(redis_call('HGET', ADMITTED, id)) end
+
+local function idle_timeout()
+  if state.completed == 0 then return limits.idle_longest end
+  return limits.idle_shortest + floor((limits.idle_longest - limits.idle_shortest) * state.completion / MILLION)
+end
+
+local function seat(id, order, first, came_back)
+  drop_place(id)
+  redis_call('ZREM', LAPSED, id)
+  redis_call('HSET', ADMITTED, id, format('%d', first))
+  local lease = (state.now + idle_timeout()) * 2 + (came_back and 1 or 0)
+  add('active', redis_call('ZADD', LEASES, format('%d', lease), id))
+  return pass(order, lease, first, 1)
+end
+
+local function renew(id, lease, first, active_at, hold, came_back)
+  local ends = max(floor(lease / 2), active_at + hold)
+  if active_at <= first + limits.max_stay then ends = max(ends, active_at + idle_timeout()) end
+  local renewed = ends * 2 + max(lease % 2, came_back)
+  if renewed ~= lease then redis_call('ZADD', LEASES, format('%d', renewed), id) end
+  return renewed
+end
+
+local function free(id, first, counts, handed_back)
+  add('active', -redis_call('ZREM', LEASES, id))
+  redis_call('HDEL', ADMITTED, id)
+  redis_call('ZADD', LAPSED, format('%d', first), id)
+  add('ended', 1)
+  if counts then
+    state.judged = min(state.judged + 1, RECENT)
+    add('completion', floor(((handed_back and MILLION or 0) - state.completion) / state.judged))
+  end
+end
+
+local function lapse(id, lease)
+  local first = first_admission(id)
+  add('lapsed', 1)
+  if floor(lease / 2) > first + limits.max_stay then add('cut_off', 1) end
+  just_lapsed[#just_lapsed + 1] = cjson.encode(id)
+  free(id, first, lease % 2 == 1, false)
+end
+
+local function live_lease(id)
+  local lease = score(LEASES, id)
+  if lease and floor(lease / 2) <= state.now then
+    lapse(id, lease)
+    return nil
+  end
+  return lease
+end
+
+local function finish(id, reason)
+  drop_place(id)
+  redis_call('ZREM', LAPSED, id)
+  redis_call('ZADD', ENDED, format('%d', next_stamp()), reason .. id)
+end
+
+local function why_ended(id)
+  for i, stamp in ipairs(redis_call('ZMSCORE', ENDED, '0' .. id, '1' .. id, '2' .. id)) do
+    if stamp then return gone(i - 1, max(0, state.time - floor(stamp / 1000))) end
+  end
+end
+
+-- The line
+
+local function admitting() return state.time >= limits.opens_at and state.now >= state.quiet_until end
+
+local function openings()
+  if not admitting() then return 0 end
+  local slots = limits.capacity - state.active
+  return limits.refill > 0 and min(slots, floor((limits.bucket - state.spent) / TOKEN)) or slots
+end
+
+local function poll_ttl(position, order)
+  local climbed = min(max(0, position - NEXT_FEW), limits.ramp)
+  local ttl = limits.poll_shortest + floor((limits.poll_longest - limits.poll_shortest) * climbed / limits.ramp)
+  if position > limits.far_from then ttl = limits.far_ttl end
+  return max(limits.poll_shortest, floor(ttl * (1000 - math.fmod(order, 97) * 37 % 97) / 100000) * 100)
+end
+
+local function has_place(id)
+  local place = score(PLACES, id)
+  if not place then return false end
+  local away_at = floor(place / TTLS)
+  local last_poll = away_at - OVERDUE - place % TTLS * 100
+  if state.now < away_at or state.now <= last_poll + limits.retention then return true end
+  drop_place(id)
+  return false
+end
+
+local function make_room()
+  if state.places < limits.max_waiting or state.present < openings() then return true end
+  if state.present >= limits.max_waiting then return false end
+  add('places', -drop_first(PLACES, 1))
+  return true
+end
+
+local function take_turn(id, intent, order, rank, first, placed)
+  if first then rank = FRONT + first end
+  local was_present = placed and redis_call('ZRANK', PRESENT, id)
+  local ahead = was_present or count(PRESENT, rank)
+  if intent == LOOK then return wait(order, ahead + 1, poll_ttl(ahead + 1, order)) end
+  if placed and not was_present then add('gave_up', -1) end
+
+  if ahead < openings() then
+    if limits.refill > 0 then add('spent', TOKEN) end
+    if not first then
+      add('admitted', 1)
+      add('wait_time', max(0, state.time - floor(order / 1000)))
+    end
+    return seat(id, order, first or state.now, intent ~= JOIN)
+  end
+
+  local ttl = poll_ttl(ahead + 1, order)
+  add('places', redis_call('ZADD', PLACES, format('%d', (state.now + ttl + OVERDUE) * TTLS + floor(ttl / 100)), id))
+  if not was_present then add('present', redis_call('ZADD', PRESENT, format('%d', rank), id)) end
+  return wait(order, ahead + 1, ttl)
+end
+
+local function restore_holder(id, order, proof, vouched)
+  local first = state.now - max(0, limits.max_stay - (proof - state.time))
+  if vouched or state.now < state.lost_at + limits.poll_longest then return seat(id, order, first, true) end
+  drop_place(id)
+  redis_call('ZADD', LAPSED, format('%d', first), id)
+  return take_turn(id, POLL, order, order, first, false)
+end
+
+-- Operations
+
+local function ask(id, intent, order, rank, proof)
+  if order == 0 then order = next_stamp() end
+  if order <= state.floor then return gone(RESET) end
+  local placed = has_place(id)
+  local lease = not placed and live_lease(id)
+  if lease then
+    local first = first_admission(id)
+    if intent ~= LOOK and intent ~= JOIN then
+      lease = renew(id, lease, first, intent == ACT and state.now or 0, 0, 1)
+    end
+    return pass(order, lease, first, 0)
+  end
+
+  local first = score(LAPSED, id)
+  if first and first + limits.max_stay <= state.now then
+    finish(id, EXPIRED)
+    placed, first = false, nil
+  end
+  local unknown = not placed and not first
+  local ended = unknown and why_ended(id)
+  if ended then return ended end
+
+  local vouched = intent == VOUCH
+  if not first and proof > state.time and (vouched or order < state.lost_to) and intent ~= LOOK then
+    return restore_holder(id, order, proof, vouched)
+  end
+  if unknown and intent == JOIN then
+    if not make_room() then return FULL end
+    add('joined', 1)
+  elseif unknown and not vouched and not may_be_lost(order) then
+    return gone(EXPIRED)
+  end
+  return take_turn(id, intent, order, rank ~= 0 and rank or order, first, placed)
+end
+
+local function extend(id, age, hold)
+  local lease = live_lease(id)
+  if not lease then return gone(EXPIRED) end
+  local first = first_admission(id)
+  return pass(0, renew(id, lease, first, state.now - age, hold, 1), first, 0)
+end
+
+local function end_visit(id, reason)
+  local lease = live_lease(id)
+  if lease then
+    free(id, first_admission(id), reason == COMPLETED or lease % 2 == 1, true)
+  elseif not score(LAPSED, id) then
+    if not has_place(id) then return why_ended(id) or gone(EXPIRED) end
+    if reason == COMPLETED then return wait(0, 0, 0) end
+    if score(PRESENT, id) then add('gave_up', 1) end
+  end
+  if reason == COMPLETED then
+    add('completed', 1)
+    add('journey_time', state.now - score(LAPSED, id))
+  end
+  finish(id, reason)
+  return gone(reason)
+end
+
+local function configure(document, revision, reset)
+  redis_call('HSET', META, 'document', document)
+  state.revision = revision
+  if reset then
+    redis_call('UNLINK', PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED)
+    for _, name in ipairs({
+      'places', 'present', 'active', 'spent', 'completion', 'judged', 'quiet_until', unpack(TOTALS),
+    }) do state[name] = 0 end
+    state.floor = next_stamp()
+  end
+  return gone(RESET)
+end
+
+-- Time passing
+
+local function measure(elapsed)
+  state.spent = max(0, state.spent - elapsed * limits.refill)
+  elapsed = min(elapsed, max(limits.idle_longest, limits.far_ttl))
+  local wanted = state.present > 0 and admitting() and limits.capacity or 0
+  add('slot_time', elapsed * max(state.active, wanted))
+  add('line_time', elapsed * state.present)
+end
+
+local function bounded(due, bound)
+  if due > bound then more = 1 end
+  return max(0, min(due, bound))
+end
+
+local function sweep_passes()
+  local bound = floor(SWEEP / 4)
+  local leases = range(LEASES, 0, bounded(count(LEASES, state.now * 2 + 1), bound), 'WITHSCORES')
+  for i = 1, #leases, 2 do lapse(leases[i], tonumber(leases[i + 1])) end
+  local over = count(LAPSED, state.now - limits.max_stay)
+  for _, id in ipairs(range(LAPSED, 0, bounded(over, bound))) do finish(id, EXPIRED) end
+  local old = max(count(ENDED, state.time * 1000 - ENDED_FOR), redis_call('ZCARD', ENDED) - ENDED_MOST)
+  drop_first(ENDED, bounded(old, SWEEP))
+end
+
+local function count_overdue() return count(PLACES, (state.now + 1) * TTLS - 1) end
+
+local function sweep_places()
+  local total, overdue, before = state.places, count_overdue(), state.present
+  local away = total - before
+  if overdue - away > SWEEP and SWEEP >= total - overdue then
+    local few = range(PLACES, overdue, total)
+    local ranks = #few > 0 and redis_call('ZMSCORE', PRESENT, unpack(few))
+    redis_call('UNLINK', PRESENT)
+    for i, id in ipairs(few) do redis_call('ZADD', PRESENT, ranks[i], id) end
+    state.present = #few
+  else
+    local late = range(PLACES, away, away + bounded(overdue - away, SWEEP))
+    if #late > 0 then add('present', -redis_call('ZREM', PRESENT, unpack(late))) end
+  end
+  add('gave_up', before - state.present)
+
+  local expired = count(PLACES, (state.now - limits.retention + OVERDUE + 1000) * TTLS - 1)
+  add('places', -drop_first(PLACES, bounded(min(expired, total - state.present), SWEEP)))
+end
+
+local function list(items) return '[' .. table.concat(items, ',') .. ']' end
+
+local function reply(answers)
+  local away = count_overdue()
+  local head = redis_call('ZRANGE', PRESENT, '(0', '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+  local snapshot = format(
+    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
+    state.epoch, state.stamp, state.floor, state.revision, state.time, state.now,
+    state.active, state.places - away, away, head or state.stamp + 1,
+    idle_timeout(), state.completed > 0 and state.completion or -1, more
+  )
+  local totals, ended = {}, {}
+  for i, name in ipairs(TOTALS) do totals[i] = format('%d', state[name]) end
+  if memory.stamp > 0 then
+    ended = redis_call('ZRANGE', ENDED, format('(%d', memory.stamp), '+inf', 'BYSCORE', 'LIMIT', 0, FEED)
+    for i, member in ipairs(ended) do ended[i] = cjson.encode(member) end
+  end
+  local document = not answers and redis_call('HGET', META, 'document') or ''
+  save()
+  return list({
+    snapshot, list(totals), answers and list(answers) or 'null', cjson.encode(document),
+    list(ended), list(just_lapsed),
+  })
+end
+
+measure(open())
+if memory.revision ~= state.revision or (0 < deadline and deadline < state.time) then return reply(nil) end
+for _, id in ipairs(engaged) do
+  local lease = score(LEASES, id)
+  if lease then renew(id, lease, first_admission(id), state.now, 0, 0) end
+end
+sweep_passes()
+sweep_places()
+
+local BY_KIND, answers = {ask, extend, end_visit, configure}, {}
+for i, operation in ipairs(operations) do answers[i] = BY_KIND[operation[1]](unpack(operation[2])) end
+return reply(answers)

@@ -1,0 +1,116 @@
+-- What a line stores, how it keeps time, and how it notices a gap or a loss.
+-- The twin of state.py, which explains the state. machine.lua continues in this scope.
+--
+-- KEYS     meta (a hash of the numbers below), then the collections of state.py
+-- ARGV[1]  a Call of protocol.py as JSON, each operation led by its kind
+-- ARGV[2]  the time in microseconds, or 0 for the clock of Redis
+-- ARGV[3]  the bound of a sweep
+
+local META, PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED = unpack(KEYS)
+local redis_call, floor, max, min, format = redis.call, math.floor, math.max, math.min, string.format
+
+local STRAGGLERS = 1000000
+
+local function named(names, values)
+  local result = {}
+  for i, name in ipairs(names) do result[name] = tonumber(values[i]) or 0 end
+  return result
+end
+
+local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, operations =
+  unpack(cjson.decode(ARGV[1]))
+local limits = named({
+  'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
+  'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'far_from', 'far_ttl',
+}, raw_limits)
+local memory = named({'epoch', 'stamp', 'oldest', 'floor', 'revision'}, raw_memory)
+
+local TOTALS = {
+  'joined', 'admitted', 'ended', 'completed', 'lapsed', 'cut_off', 'gave_up',
+  'wait_time', 'journey_time', 'slot_time', 'line_time',
+}
+local FIELDS = {
+  'revision', 'epoch', 'born', 'born_stamp', 'time', 'now', 'stamp', 'floor', 'spent', 'completion',
+  'judged', 'lost_from', 'lost_to', 'lost_at', 'quiet_until', 'places', 'present', 'active',
+  unpack(TOTALS),
+}
+local stored = redis_call('HMGET', META, unpack(FIELDS))
+local state, loaded = named(FIELDS, stored), named(FIELDS, stored)
+
+local function save()
+  local changes = {}
+  for _, name in ipairs(FIELDS) do
+    if state[name] ~= loaded[name] then
+      changes[#changes + 1] = name
+      changes[#changes + 1] = format('%d', state[name])
+    end
+  end
+  if #changes > 0 then redis_call('HSET', META, unpack(changes)) end
+end
+
+local function next_stamp()
+  state.stamp = state.stamp + 1
+  return state.stamp
+end
+
+-- Only Redis can lose single keys, so this has no twin. Meta counts the members of the other keys;
+-- where a count is off, the key's partner goes too, and the tickets rebuild both.
+local function repair()
+  local places, present = redis_call('ZCARD', PLACES), redis_call('ZCARD', PRESENT)
+  local leases, admitted = redis_call('ZCARD', LEASES), redis_call('HLEN', ADMITTED)
+  local damaged = places ~= state.places or present ~= state.present
+    or leases ~= state.active or admitted ~= state.active
+  if state.epoch > 0 and (places ~= state.places or present ~= state.present) or present > places then
+    redis_call('UNLINK', PLACES, PRESENT)
+    places, present = 0, 0
+  end
+  if leases ~= admitted then
+    redis_call('UNLINK', LEASES, ADMITTED)
+    leases = 0
+  end
+  state.places, state.present, state.active = places, present, leases
+  return damaged
+end
+
+local function forgiving()
+  return state.now <= state.lost_at + max(limits.retention, 2 * limits.far_ttl)
+end
+
+local function may_be_lost(order)
+  return state.lost_from <= order and order < state.lost_to and forgiving()
+end
+
+local function forgive(first, last, at)
+  state.lost_from = forgiving() and min(state.lost_from, first) or first
+  state.lost_to = max(state.lost_to, last)
+  state.lost_at = max(state.lost_at, at)
+  state.stamp = max(state.stamp, last)
+end
+
+-- Moves the clocks, and returns how far the room's clock moved.
+local function open()
+  local time = tonumber(ARGV[2])
+  if time == 0 then
+    local clock = redis_call('TIME')
+    time = clock[1] * 1000000 + clock[2]
+  end
+  local milliseconds, gap_from = floor(time / 1000), state.time * 1000
+  local damaged = repair()
+  local went_back = memory.epoch == state.epoch and memory.stamp > state.stamp
+  local in_gap = failed or went_back or (0 < deadline and deadline < milliseconds)
+  local elapsed = (in_gap or state.epoch == 0) and 0 or max(0, milliseconds - state.time)
+  state.time = milliseconds
+  state.now = (state.now > 0 and state.now or state.time) + elapsed
+  state.stamp = max(state.stamp, memory.stamp, time)
+
+  if in_gap and state.epoch > 0 then forgive(gap_from, time + STRAGGLERS, state.now) end
+  if went_back or damaged or state.epoch == 0 then
+    state.epoch, state.born, state.born_stamp = spare_epoch, state.now, state.stamp
+  end
+  if memory.epoch ~= 0 and memory.epoch ~= state.epoch then
+    forgive(memory.oldest, state.born_stamp + STRAGGLERS, state.born)
+    state.quiet_until = state.born + limits.poll_longest
+    state.floor = max(state.floor, memory.floor)
+  end
+  return elapsed
+end

@@ -1,0 +1,355 @@
+"""Every transition of a line, with no I/O and with time passed in. The twin of lua/machine.lua.
+
+Nobody is ever called forward. A visitor asks, and is admitted if fewer present visitors stand ahead
+than there are free slots. So many slots fill at once, a newcomer cannot take the slot of a waiter,
+and a closed tab blocks nobody for longer than it takes to miss a poll.
+
+Nothing runs on a timer either: each call begins with a sweep of what has fallen due. The sweep is
+bounded, so an operation checks the deadlines of its own ticket again. Every operation is safe to run
+twice, because a call that timed out may have run all the same.
+"""
+
+from waitroom_mw.queue.protocol import (
+    FEED,
+    TOKEN,
+    Answer,
+    Ask,
+    Call,
+    Configure,
+    End,
+    Extend,
+    Full,
+    Gone,
+    Intent,
+    Operation,
+    Pass,
+    Reason,
+    Reply,
+    Snapshot,
+    Totals,
+    Wait,
+)
+from waitroom_mw.queue.state import State
+
+OVERDUE = 3000  # a visitor whose poll is this late is away
+NEXT_FEW = 3  # positions that always poll at the shortest interval
+TTLS = 1024  # a place's score is its deadline times this, plus its poll TTL in tenths of a second
+FRONT = -(2**52)  # puts the rank of a lapsed holder before any order
+RECENT = 50  # passes in the completion rate
+MILLION = 1_000_000
+ENDED_FOR = 3_600_000_000  # how long, in microseconds, and for how many tickets, the reason is kept
+ENDED_MOST = 100_000
+SWEEP = 500
+
+
+class Machine(State):
+    def __init__(self, sweep: int = SWEEP) -> None:
+        super().__init__()
+        self._bound = sweep
+
+    def run(self, call: Call, time: int) -> Reply:
+        """Answer a call at `time`, in microseconds."""
+        self.limits = call.limits
+        self._more = False
+        self._just_lapsed: list[str] = []
+        self._measure(self.open(call, time))
+        if call.memory.revision != self.revision or 0 < call.deadline < self.time:
+            return self._reply(call, None)
+        for id in call.engaged:  # before the sweep, since they have been active all along
+            if (lease := self.leases.score(id)) is not None:
+                self._renew(id, lease, self.now, 0, came_back=0)
+        self._sweep_passes()
+        self._sweep_places()
+        return self._reply(call, [self._apply(operation) for operation in call.operations])
+
+    def _apply(self, operation: Operation) -> Answer:
+        match operation:
+            case Ask():
+                return self._ask(*operation)
+            case Extend():
+                return self._extend(*operation)
+            case End():
+                return self._end(*operation)
+            case Configure():
+                return self._configure(*operation)
+
+    # Operations
+
+    def _ask(self, id: str, intent: Intent, order: int, rank: int, proof: int) -> Answer:
+        order = order or self.next_stamp()
+        if order <= self.floor:
+            return Gone(Reason.RESET)
+        placed = self._has_place(id)
+        if not placed and (lease := self._lease(id)) is not None:
+            if intent not in (Intent.LOOK, Intent.JOIN):
+                lease = self._renew(id, lease, self.now if intent == Intent.ACT else 0, 0, came_back=1)
+            return self._pass(id, order, lease, fresh=0)
+
+        first = self.lapsed.score(id)
+        if first is not None and first + self.limits.max_stay <= self.now:
+            self._finish(id, Reason.EXPIRED)
+            placed, first = False, None
+        unknown = not placed and first is None
+        if unknown and (gone := self._why_ended(id)):
+            return gone
+
+        vouched = intent == Intent.VOUCH
+        if (
+            first is None
+            and proof > self.time
+            and (vouched or order < self.lost_to)
+            and intent != Intent.LOOK
+        ):
+            return self._restore_holder(id, order, proof, vouched)
+        if unknown and intent == Intent.JOIN:
+            if not self._make_room():
+                return Full()
+            self.totals["joined"] += 1
+        elif unknown and not vouched and not self.may_be_lost(order):
+            return Gone(Reason.EXPIRED)
+        return self._take_turn(id, intent, order, rank or order, first, placed)
+
+    def _extend(self, id: str, age: int, hold: int) -> Answer:
+        lease = self._lease(id)
+        if lease is None:  # late news revives nothing
+            return Gone(Reason.EXPIRED)
+        return self._pass(id, 0, self._renew(id, lease, self.now - age, hold, came_back=1), fresh=0)
+
+    def _end(self, id: str, reason: Reason) -> Answer:
+        if (lease := self._lease(id)) is not None:
+            self._free(id, counts=reason == Reason.COMPLETED or lease % 2 == 1, handed_back=True)
+        elif self.lapsed.score(id) is None:
+            if not self._has_place(id):
+                return self._why_ended(id) or Gone(Reason.EXPIRED)
+            if reason == Reason.COMPLETED:  # it lets the visitor see a receipt, which a waiter must not gain
+                return Wait(0, 0, 0)
+            self.totals["gave_up"] += self.present.score(id) is not None
+        if reason == Reason.COMPLETED:
+            self.totals["completed"] += 1
+            self.totals["journey_time"] += self.now - (self.lapsed.score(id) or self.now)
+        self._finish(id, reason)
+        return Gone(reason)
+
+    def _configure(self, document: str, revision: int, reset: bool) -> Answer:
+        self.document, self.revision = document, revision
+        if reset:
+            for part in (self.places, self.present, self.leases, self.admitted, self.lapsed, self.ended):
+                part.clear()
+            self.totals.clear()
+            self.floor = self.next_stamp()
+            self.spent = self.completion = self.judged = self.quiet_until = 0
+        return Gone(Reason.RESET)
+
+    # The line
+
+    def _take_turn(
+        self, id: str, intent: Intent, order: int, rank: int, first: int | None, placed: bool
+    ) -> Answer:
+        """Admit a live ticket, or keep its place. `first` is its first admission, if it lapsed."""
+        if first is not None:
+            rank = FRONT + first
+        ahead = self.present.rank(id)
+        was_present = ahead is not None
+        if ahead is None:
+            ahead = self.present.count(rank)
+        if intent == Intent.LOOK:
+            return Wait(order, ahead + 1, self._ttl(ahead + 1, order))
+        if placed and not was_present:
+            self.totals["gave_up"] -= 1
+
+        if ahead < self._openings():
+            self.spent += TOKEN if self.limits.refill else 0
+            if first is None:
+                self.totals["admitted"] += 1
+                self.totals["wait_time"] += max(0, self.time - order // 1000)
+            return self._seat(id, order, first or self.now, came_back=intent != Intent.JOIN)
+
+        ttl = self._ttl(ahead + 1, order)
+        self.places.add(id, (self.now + ttl + OVERDUE) * TTLS + ttl // 100)
+        if not was_present:
+            self.present.add(id, rank)
+        return Wait(order, ahead + 1, ttl)
+
+    def _admitting(self) -> bool:
+        return self.time >= self.limits.opens_at and self.now >= self.quiet_until
+
+    def _openings(self) -> int:
+        if not self._admitting():
+            return 0
+        free = self.limits.capacity - len(self.leases)
+        return min(free, (self.limits.bucket - self.spent) // TOKEN) if self.limits.refill else free
+
+    def _ttl(self, position: int, order: int) -> int:
+        """In whole tenths of a second. The jitter is the ticket's own, so its TTL falls steadily."""
+        limits = self.limits
+        climbed = min(max(0, position - NEXT_FEW), limits.ramp)
+        ttl = limits.poll_shortest + (limits.poll_longest - limits.poll_shortest) * climbed // limits.ramp
+        if position > limits.far_from:
+            ttl = limits.far_ttl
+        return max(limits.poll_shortest, ttl * (1000 - order % 97 * 37 % 97) // 100_000 * 100)
+
+    def _has_place(self, id: str) -> bool:
+        place = self.places.score(id)
+        if place is None:
+            return False
+        away_at = place // TTLS
+        last_poll = away_at - OVERDUE - place % TTLS * 100
+        if self.now < away_at or self.now <= last_poll + self.limits.retention:
+            return True
+        self._drop_place(id)
+        return False
+
+    def _drop_place(self, id: str) -> None:
+        if self.places.remove(id):
+            self.present.remove(id)
+
+    def _make_room(self) -> bool:
+        """Whether a newcomer can be taken. In a full line, the longest away makes way."""
+        if len(self.places) < self.limits.max_waiting or len(self.present) < self._openings():
+            return True
+        if len(self.present) >= self.limits.max_waiting:
+            return False
+        self.places.drop_first(1)
+        return True
+
+    # Passes
+
+    def _seat(self, id: str, order: int, first: int, came_back: bool) -> Pass:
+        self._drop_place(id)
+        self.lapsed.remove(id)
+        self.admitted[id] = first
+        lease = (self.now + self._idle_timeout()) * 2 + came_back
+        self.leases.add(id, lease)
+        return self._pass(id, order, lease, fresh=1)
+
+    def _restore_holder(self, id: str, order: int, proof: int, vouched: bool) -> Answer:
+        """Believe a proof of admission. Whoever was really inside shows it within one longest poll."""
+        first = self.now - max(0, self.limits.max_stay - (proof - self.time))
+        if vouched or self.now < self.lost_at + self.limits.poll_longest:
+            return self._seat(id, order, first, came_back=True)
+        self._drop_place(id)
+        self.lapsed.add(id, first)
+        return self._take_turn(id, Intent.POLL, order, order, first, placed=False)
+
+    def _pass(self, id: str, order: int, lease: int, fresh: int) -> Pass:
+        return Pass(order, lease // 2 - self.now, self.admitted[id] + self.limits.max_stay - self.now, fresh)
+
+    def _idle_timeout(self) -> int:
+        shortest, longest = self.limits.idle_shortest, self.limits.idle_longest
+        if not self.totals["completed"]:
+            return longest
+        return shortest + (longest - shortest) * self.completion // MILLION
+
+    def _lease(self, id: str) -> int | None:
+        lease = self.leases.score(id)
+        if lease is not None and lease // 2 <= self.now:
+            self._lapse(id, lease)
+            return None
+        return lease
+
+    def _renew(self, id: str, lease: int, active_at: int, hold: int, came_back: int) -> int:
+        ends = max(lease // 2, active_at + hold)
+        if active_at <= self.admitted[id] + self.limits.max_stay:
+            ends = max(ends, active_at + self._idle_timeout())
+        renewed = ends * 2 + max(lease % 2, came_back)
+        if renewed != lease:
+            self.leases.add(id, renewed)
+        return renewed
+
+    def _lapse(self, id: str, lease: int) -> None:
+        self.totals["lapsed"] += 1
+        self.totals["cut_off"] += lease // 2 > self.admitted[id] + self.limits.max_stay
+        self._just_lapsed.append(id)
+        self._free(id, counts=lease % 2 == 1, handed_back=False)
+
+    def _free(self, id: str, counts: bool, handed_back: bool) -> None:
+        """Take the slot from a holder, who is lapsed until `_finish` says otherwise."""
+        self.leases.remove(id)
+        self.lapsed.add(id, self.admitted.pop(id))
+        self.totals["ended"] += 1
+        if counts:
+            self.judged = min(self.judged + 1, RECENT)
+            self.completion += (handed_back * MILLION - self.completion) // self.judged
+
+    def _finish(self, id: str, reason: Reason) -> None:
+        self._drop_place(id)
+        self.lapsed.remove(id)
+        self.ended.add(f"{reason:d}{id}", self.next_stamp())
+
+    def _why_ended(self, id: str) -> Gone | None:
+        for reason in (Reason.EXPIRED, Reason.COMPLETED, Reason.LEFT):
+            if (stamp := self.ended.score(f"{reason:d}{id}")) is not None:
+                return Gone(reason, max(0, self.time - stamp // 1000))
+        return None
+
+    # Time passing
+
+    def _measure(self, elapsed: int) -> None:
+        self.spent = max(0, self.spent - elapsed * self.limits.refill)
+        elapsed = min(elapsed, max(self.limits.idle_longest, self.limits.far_ttl))  # all had gone by then
+        wanted = self.limits.capacity if self.present and self._admitting() else 0
+        self.totals["slot_time"] += elapsed * max(len(self.leases), wanted)
+        self.totals["line_time"] += elapsed * len(self.present)
+
+    def _bounded(self, due: int, bound: int) -> int:
+        self._more |= due > bound
+        return max(0, min(due, bound))
+
+    def _sweep_passes(self) -> None:
+        bound = self._bound // 4  # each of these takes several writes
+        for lease, id in self.leases.range(0, self._bounded(self.leases.count(self.now * 2 + 1), bound)):
+            self._lapse(id, lease)
+        over = self.lapsed.count(self.now - self.limits.max_stay)
+        for _, id in self.lapsed.range(0, self._bounded(over, bound)):
+            self._finish(id, Reason.EXPIRED)
+        old = max(self.ended.count(self.time * 1000 - ENDED_FOR), len(self.ended) - ENDED_MOST)
+        self.ended.drop_first(self._bounded(old, self._bound))
+
+    def _overdue(self) -> int:
+        return self.places.count((self.now + 1) * TTLS - 1)
+
+    def _sweep_places(self) -> None:
+        total, overdue, before = len(self.places), self._overdue(), len(self.present)
+        away = total - before
+        if overdue - away > self._bound >= total - overdue:
+            # Nearly all went at once. It is quicker to keep the few than to remove the many.
+            few = [(id, self.present.score(id) or 0) for _, id in self.places.range(overdue, total)]
+            self.present.clear()
+            for id, rank in few:
+                self.present.add(id, rank)
+        else:
+            for _, id in self.places.range(away, away + self._bounded(overdue - away, self._bound)):
+                self.present.remove(id)
+        self.totals["gave_up"] += before - len(self.present)
+
+        # No TTL is under a second, so these places have expired whatever their TTL was.
+        expired = self.places.count((self.now - self.limits.retention + OVERDUE + 1000) * TTLS - 1)
+        self.places.drop_first(self._bounded(min(expired, total - len(self.present)), self._bound))
+
+    def _reply(self, call: Call, answers: list[Answer] | None) -> Reply:
+        away, regained, news = self._overdue(), self.present.count(0), self.ended.count(call.memory.stamp)
+        head = self.present.range(regained, regained + 1)
+        ended = self.ended.range(news, news + FEED) if call.memory.stamp else []
+        snapshot = Snapshot(
+            epoch=self.epoch,
+            stamp=self.stamp,
+            floor=self.floor,
+            revision=self.revision,
+            time=self.time,
+            now=self.now,
+            active=len(self.leases),
+            waiting=len(self.places) - away,
+            away=away,
+            head=head[0][0] if head else self.stamp + 1,
+            idle_timeout=self._idle_timeout(),
+            completion=self.completion if self.totals["completed"] else -1,
+            more=int(self._more),
+        )
+        return Reply(
+            snapshot,
+            Totals(**self.totals),
+            answers,
+            self.document if answers is None else "",
+            [(member[1:], int(member[0])) for _, member in ended],
+            self._just_lapsed,
+        )

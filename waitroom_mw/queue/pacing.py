@@ -1,0 +1,41 @@
+"""From the settings and the state of the line to the numbers that the machine applies."""
+
+from waitroom_mw.queue.machine import NEXT_FEW
+from waitroom_mw.queue.protocol import TOKEN, Limits
+from waitroom_mw.queue.settings import Settings
+
+POLLS_A_SECOND = 20_000  # a line that would poll faster stretches its far end
+NEAR_SHARE = 0.1  # of those polls, what the unstretched front of such a line gets
+FARTHEST_TTL = 60
+SHORTEST_RAMP = 20
+
+
+def limits(settings: Settings, waiting: int, outflow: float | None) -> Limits:
+    shortest, longest = settings.poll_interval
+    # The TTL is a third of the estimated wait, so it is longest where the wait is three times that.
+    ramp = round(3 * longest * outflow) if outflow else max(SHORTEST_RAMP, waiting - NEXT_FEW)
+    near = round(POLLS_A_SECOND * NEAR_SHARE * longest)
+    far_ttl = min(FARTHEST_TTL, max(longest, (waiting - near) / (POLLS_A_SECOND * (1 - NEAR_SHARE))))
+    per_minute = settings.admit_per_minute or 0
+    return Limits(
+        capacity=settings.capacity,
+        max_waiting=settings.max_waiting,
+        opens_at=0,
+        refill=round(per_minute * TOKEN / 60_000),
+        bucket=round(max(4, 2 * shortest * per_minute / 60) * TOKEN),
+        idle_shortest=round(settings.idle_timeout[0] * 1000),
+        idle_longest=round(settings.idle_timeout[1] * 1000),
+        max_stay=round(settings.max_stay * 1000),
+        retention=round(settings.retention * 1000),
+        poll_shortest=round(shortest * 1000),
+        poll_longest=round(longest * 1000),
+        ramp=max(1, min(ramp, near)),
+        far_from=near,
+        far_ttl=round(far_ttl * 1000),
+    )
+
+
+def heartbeat_ttl(settings: Settings, idle_timeout: int) -> float:
+    """Seconds to a holder's next heartbeat: soon enough that one slow heartbeat costs nobody their slot."""
+    third = idle_timeout // 30 / 100
+    return third if settings.heartbeat is None else min(settings.heartbeat, third)

@@ -1,0 +1,85 @@
+"""What one worker knows of the holders, so that their requests need no round trip."""
+
+from itertools import islice
+
+from waitroom_mw.queue.protocol import Extend, Gone, Pass
+from waitroom_mw.runtime.clock import Clock
+from waitroom_mw.runtime.lru import Recent
+
+LIMIT = 100_000
+ENDED_LIMIT = 10_000
+MARGIN = 2.0  # this close to its end, a lease is renewed on the request's path and not behind it
+TRUST = 1.0  # how long the cache counts without news from the store
+
+
+class Passes:
+    def __init__(self, clock: Clock) -> None:
+        self.heard_at = float("-inf")
+        """When the latest answered call was sent."""
+        self._clock = clock
+        self._held: Recent[str, tuple[float, float]] = Recent(LIMIT)  # id: ends of lease and of stay
+        self._ended: Recent[str, tuple[int, float]] = Recent(ENDED_LIMIT)  # id: reason, and when
+        self._active: dict[str, float] = {}  # id of a cached pass: latest activity that is still to send
+        self._engaged: dict[str, int] = {}  # id: open responses and WebSockets
+
+    def known(self, id: str, active: bool) -> Pass | None:
+        """The pass, if it is certain. Under a manual clock none is, so activity is sent at once."""
+        entry = self._held.get(id)
+        if entry is None or self._clock.manual:
+            return None
+        now = self._clock.monotonic()
+        lease, stay = entry[0] - now, entry[1] - now
+        if lease < MARGIN or now - self.heard_at > TRUST:
+            return None
+        if active:
+            self._active[id] = now
+        return Pass(0, int(lease * 1000), int(stay * 1000))
+
+    def remember(self, id: str, answer: Pass, at: float) -> None:
+        self._held.put(id, (at + answer.lease / 1000, at + answer.stay / 1000))
+
+    def forget(self, id: str) -> None:
+        self._held.pop(id, None)
+
+    def forget_all(self) -> None:
+        self._held.clear()
+
+    def last_known(self, id: str) -> tuple[float, float] | None:
+        """Seconds left of the lease and the stay, for a pass that was live at the last contact."""
+        entry, now = self._held.get(id), self._clock.monotonic()
+        return (entry[0] - now, entry[1] - now) if entry and entry[0] > self.heard_at else None
+
+    def ids(self) -> list[str]:
+        return list(self._held)
+
+    def prune(self) -> None:
+        for id, (lease_ends, _) in list(islice(self._held.items(), 1000)):
+            if lease_ends < self.heard_at:
+                self.forget(id)
+
+    def mark_ended(self, id: str, reason: int) -> None:
+        self.forget(id)
+        if id not in self._ended:
+            self._ended.put(id, (reason, self._clock.monotonic()))
+
+    def ended(self, id: str) -> Gone | None:
+        entry = self._ended.get(id)
+        return entry and Gone(entry[0], int((self._clock.monotonic() - entry[1]) * 1000))
+
+    def note_activity(self, id: str) -> None:
+        if len(self._active) < LIMIT:
+            self._active[id] = self._clock.monotonic()
+
+    def take_activity(self) -> list[Extend]:
+        active, self._active, now = self._active, {}, self._clock.monotonic()
+        return [Extend(id, int((now - at) * 1000)) for id, at in active.items()]
+
+    def engage(self, id: str) -> None:
+        self._engaged[id] = self._engaged.get(id, 0) + 1
+
+    def disengage(self, id: str) -> None:
+        if (others := self._engaged.pop(id, 1) - 1) > 0:
+            self._engaged[id] = others
+
+    def engaged(self) -> list[str]:
+        return list(self._engaged)

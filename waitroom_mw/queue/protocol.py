@@ -1,0 +1,207 @@
+"""What a worker says to the state machine, and what it hears back. Both stores speak it.
+
+Every number is whole. Times and durations are in milliseconds. A *stamp* is the store's time in
+microseconds, made unique; a ticket's *order* is the stamp of its issue. Lua reads these tuples by
+position, so the order of their fields is part of the format.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple, TypeAlias
+
+
+class Limits(NamedTuple):
+    """The settings and the pacing, as the machine applies them."""
+
+    capacity: int
+    max_waiting: int
+    opens_at: int
+    """Nobody is admitted before this time."""
+    refill: int
+    """Rate tokens gained a millisecond, where TOKEN pays for one admission; 0 is no rate limit."""
+    bucket: int
+    idle_shortest: int
+    idle_longest: int
+    max_stay: int
+    retention: int
+    poll_shortest: int
+    poll_longest: int
+    ramp: int
+    """Positions over which the poll TTL rises from the shortest to the longest."""
+    far_from: int
+    far_ttl: int
+    """The poll TTL behind position `far_from`."""
+
+
+TOKEN = 60_000_000
+
+
+class Intent(IntEnum):
+    LOOK = 0  # change nothing
+    POLL = 1
+    ACT = 2  # a poll that, from a holder, is also activity
+    JOIN = 3  # a new ticket
+    VOUCH = 4  # the worker knows this ticket to be live, whether or not the store does
+
+
+class Reason(IntEnum):
+    EXPIRED = 0
+    COMPLETED = 1
+    LEFT = 2
+    RESET = 3
+
+
+class Ask(NamedTuple):
+    """Where does this ticket stand? If its turn has come, admit it."""
+
+    id: str
+    intent: Intent
+    order: int = 0
+    """0 has the machine stamp it."""
+    rank: int = 0
+    """Where it stands in the line; 0 is by order."""
+    proof: int = 0
+    """When its stay ends, if the visitor shows proof of admission."""
+
+
+class Extend(NamedTuple):
+    """A holder was active `age` ago, or is to keep the slot for `hold` from then."""
+
+    id: str
+    age: int = 0
+    hold: int = 0
+
+
+class End(NamedTuple):
+    id: str
+    reason: Reason
+
+
+class Configure(NamedTuple):
+    """Store a settings document, which is opaque to the machine, and optionally empty the line."""
+
+    document: str
+    revision: int
+    reset: bool = False
+
+
+Operation: TypeAlias = Ask | Extend | End | Configure
+
+
+class Wait(NamedTuple):
+    order: int
+    position: int
+    """1 is next; 0 is unknown."""
+    ttl: int
+
+
+class Pass(NamedTuple):
+    order: int
+    lease: int
+    """Until it lapses, if the holder stays silent."""
+    stay: int
+    """Until `max_stay` is over; negative after that."""
+    fresh: int = 0
+    """1 if this operation admitted the visitor."""
+    provisional: bool = False
+    """A worker did so during an outage, and the store does not know yet."""
+
+
+class Gone(NamedTuple):
+    reason: int
+    ago: int = 0
+
+
+class Full(NamedTuple):
+    pass
+
+
+Answer: TypeAlias = Wait | Pass | Gone | Full
+
+
+class Memory(NamedTuple):
+    """What a worker last saw. The machine compares it with its state to notice a gap or a loss."""
+
+    epoch: int = 0
+    stamp: int = 0
+    oldest: int = 0
+    """The oldest order that may be live."""
+    floor: int = 0
+    """The stamp of the last reset."""
+    revision: int = -1
+
+
+class Call(NamedTuple):
+    """One round trip. With no operations it is a peek."""
+
+    limits: Limits
+    memory: Memory
+    spare_epoch: int
+    """A random number, in case the line needs a new epoch."""
+    failed: bool = False
+    """The worker's previous call did not get through."""
+    deadline: int = 0
+    """A call that runs after this time was stalled, and its caller has given up; 0 is never."""
+    engaged: Sequence[str] = ()
+    """Holders with an open WebSocket or a response in flight."""
+    operations: Sequence[Operation] = ()
+
+
+class Totals(NamedTuple):
+    """Running sums since the last reset. Rates and means come from the difference between two."""
+
+    joined: int = 0
+    admitted: int = 0
+    ended: int = 0
+    """Passes that gave up their slot, in any way."""
+    completed: int = 0
+    lapsed: int = 0
+    cut_off: int = 0
+    """Of the lapsed, those who were active until `max_stay`."""
+    gave_up: int = 0
+    """Waiters who left or went away, less those who came back."""
+    wait_time: int = 0
+    """From ticket to admission, over the admitted."""
+    journey_time: int = 0
+    """From admission to completion, over the completed."""
+    slot_time: int = 0
+    """Slots times time, counting a free slot too while somebody waits for it."""
+    line_time: int = 0
+    """Present waiters times time."""
+
+
+class Snapshot(NamedTuple):
+    epoch: int
+    stamp: int
+    floor: int
+    revision: int
+    time: int
+    """The store's clock."""
+    now: int
+    """The room's clock: the store's, less the gaps."""
+    active: int
+    waiting: int
+    away: int
+    head: int
+    """The order of the first present waiter; the next stamp if there is none."""
+    idle_timeout: int
+    completion: int
+    """The recent completion rate, in millionths; -1 before the first completion."""
+    more: int
+    """1 if a sweep reached its bound."""
+
+
+class Reply(NamedTuple):
+    snapshot: Snapshot
+    totals: Totals
+    answers: list[Answer] | None
+    """None if the call was refused, for stale settings or for being stalled."""
+    document: str
+    """The stored settings, where the call was refused."""
+    ended: list[tuple[str, int]]
+    """Ids and reasons of up to FEED tickets that ended since the worker's stamp."""
+    lapsed: list[str]
+    """Passes that this call found lapsed."""
+
+
+FEED = 500

@@ -1,0 +1,99 @@
+"""A room's live settings: one frozen value, checked here whoever supplies it."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from waitroom_mw.runtime import options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Durations are in seconds."""
+
+    capacity: int
+    admit_per_minute: float | None = None
+    poll_interval: tuple[float, float] = (1, 10)
+    heartbeat: float | None = 5
+    idle_timeout: tuple[float, float] = (6, 20)
+    max_stay: float = 300
+    retention: float = 60
+    max_waiting: int = 1_000_000
+
+    def __post_init__(self) -> None:
+        for name, value in self._checked().items():
+            object.__setattr__(self, name, value)
+        self._check_relations()
+
+    def changed(self, changes: Mapping[str, Any]) -> "Settings":
+        options.only(changes, NAMES, "setting")
+        return dataclasses.replace(self, **changes)
+
+    def _checked(self) -> dict[str, object]:
+        options.whole("capacity", self.capacity, 1, 10_000_000)
+        options.whole("max_waiting", self.max_waiting, 0, 100_000_000)
+        if self.admit_per_minute is not None:
+            options.number("admit_per_minute", self.admit_per_minute, 0.01, 10_000_000)
+        silent = self.heartbeat is None
+        return {
+            "poll_interval": _shortest_and_longest("poll_interval", self.poll_interval, 1, 60),
+            "heartbeat": None if silent else options.seconds("heartbeat", self.heartbeat, 1, 60),
+            "idle_timeout": _shortest_and_longest(
+                "idle_timeout", self.idle_timeout, 6, 3600 if silent else 60
+            ),
+            "max_stay": options.seconds("max_stay", self.max_stay, 60, 3600),
+            "retention": options.seconds("retention", self.retention, 0, 7200),
+        }
+
+    def _check_relations(self) -> None:
+        if self.heartbeat is not None and self.heartbeat >= self.idle_timeout[0]:
+            fix = f"keep it below the shortest idle_timeout, {self.idle_timeout[0]:g} s, or raise that"
+            raise options.bad("heartbeat", self.heartbeat, fix)
+        if self.idle_timeout[1] >= self.max_stay:
+            fix = f"keep it below max_stay, {self.max_stay:g} s, or raise that"
+            raise options.bad("idle_timeout", self.idle_timeout, fix)
+        if 0 < self.retention <= self.poll_interval[1]:
+            fix = f"keep it above the longest poll_interval, {self.poll_interval[1]:g} s, or use 0 for off"
+            raise options.bad("retention", self.retention, fix)
+
+
+NAMES = tuple(each.name for each in dataclasses.fields(Settings))
+
+
+def _shortest_and_longest(option: str, value: object, low: float, high: float) -> tuple[float, float]:
+    pair = value if isinstance(value, list | tuple) else (value, value)
+    if len(pair) != 2:
+        raise options.bad(option, value, "use (shortest, longest), or one duration for both")
+    shortest, longest = (options.seconds(option, each, low, high) for each in pair)
+    if shortest > longest:
+        raise options.bad(option, value, "put the shortest first")
+    return shortest, longest
+
+
+@dataclass(frozen=True)
+class Document:
+    """Settings as the store keeps them: the code's values, and an operator's overrides on top."""
+
+    code: Settings
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    settings: Settings = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "settings", self.code.changed(self.overrides))
+
+    def dump(self) -> str:
+        values = dataclasses.asdict(self.settings)
+        overrides = {name: values[name] for name in self.overrides}
+        return json.dumps({"code": dataclasses.asdict(self.code), "overrides": overrides})
+
+    @classmethod
+    def load(cls, text: str) -> "Document":
+        # During a rolling upgrade, a newer worker may have stored settings that this one does not know.
+        stored = json.loads(text)
+        code, overrides = (
+            {name: value for name, value in stored[part].items() if name in NAMES}
+            for part in ("code", "overrides")
+        )
+        return cls(Settings(**code), overrides)

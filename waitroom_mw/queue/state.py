@@ -1,0 +1,88 @@
+"""What a line stores, how it keeps time, and how it notices a gap or a loss. The twin of lua/state.lua.
+
+A live ticket is in one of these states:
+
+    present   in `places` and `present`       waiting, and its polls come on time
+    away      in `places` alone               waiting, but counted in no position
+    holding   in `leases` and `admitted`
+    lapsed    in `lapsed`                     and in `places` too once it asks again
+
+`places` is sorted by the time at which a visitor turns away. So those who are away are always its
+first `len(places) - len(present)` members, and no third set is needed. An away visitor's rank is
+not stored at all: their ticket brings it back.
+"""
+
+from collections import Counter
+
+from waitroom_mw.queue.protocol import Call, Limits
+from waitroom_mw.queue.zset import ZSet
+
+STRAGGLERS = 1_000_000  # microseconds in which the other workers, too, find that an outage is over
+
+
+class State:
+    limits: Limits
+
+    def __init__(self) -> None:
+        self.places = ZSet()  # id: when it turns away, and its last poll TTL
+        self.present = ZSet()  # id: rank
+        self.leases = ZSet()  # id: when it lapses, and whether its ticket ever came back
+        self.admitted: dict[str, int] = {}  # id of a holder: first admission
+        self.lapsed = ZSet()  # id: first admission
+        self.ended = ZSet()  # reason and id: stamp
+        self.totals = Counter[str]()
+        self.document = ""
+        self.revision = 0
+
+        self.epoch = 0  # random; a new one says that data was lost
+        self.born = 0  # the room's time at the start of the epoch
+        self.born_stamp = 0
+        self.time = 0  # the store's clock at the last call
+        self.now = 0  # the room's clock, which stands still during a gap
+        self.stamp = 0
+        self.floor = 0  # older tickets were reset
+        self.spent = 0  # rate tokens missing from the bucket
+        self.completion = 0  # a moving mean, in millionths, over `judged` passes
+        self.judged = 0
+
+        self.lost_from = 0  # tickets of these orders may be missing through no fault of theirs
+        self.lost_to = 0
+        self.lost_at = 0
+        self.quiet_until = 0  # nobody new is admitted while the line rebuilds
+
+    def next_stamp(self) -> int:
+        self.stamp += 1
+        return self.stamp
+
+    def open(self, call: Call, time: int) -> int:
+        """Move the clocks to `time`, in microseconds. Returns how far the room's clock moved."""
+        memory, gap_from = call.memory, self.time * 1000
+        went_back = memory.epoch == self.epoch and memory.stamp > self.stamp
+        in_gap = call.failed or went_back or 0 < call.deadline < time // 1000
+        elapsed = 0 if in_gap or not self.epoch else max(0, time // 1000 - self.time)
+        self.time = time // 1000
+        self.now = (self.now or self.time) + elapsed
+        self.stamp = max(self.stamp, memory.stamp, time)
+
+        if in_gap and self.epoch:
+            self._forgive(gap_from, time + STRAGGLERS, self.now)
+        if went_back or not self.epoch:
+            self.epoch, self.born, self.born_stamp = call.spare_epoch, self.now, self.stamp
+        if memory.epoch not in (0, self.epoch):
+            self._forgive(memory.oldest, self.born_stamp + STRAGGLERS, self.born)
+            self.quiet_until = self.born + self.limits.poll_longest
+            self.floor = max(self.floor, memory.floor)
+        return elapsed
+
+    def may_be_lost(self, order: int) -> bool:
+        return self.lost_from <= order < self.lost_to and self._forgiving()
+
+    def _forgiving(self) -> bool:
+        return self.now <= self.lost_at + max(self.limits.retention, 2 * self.limits.far_ttl)
+
+    def _forgive(self, first: int, last: int, at: int) -> None:
+        """Take the word of tickets from `first` to `last`. New ones are stamped behind them."""
+        self.lost_from = min(self.lost_from, first) if self._forgiving() else first
+        self.lost_to = max(self.lost_to, last)
+        self.lost_at = max(self.lost_at, at)
+        self.stamp = max(self.stamp, last)

@@ -1,0 +1,68 @@
+"""The two homes of the state machine: this process, and Redis."""
+
+import json
+import threading
+from collections.abc import Callable
+from typing import Protocol
+
+from waitroom_mw.queue.machine import SWEEP, Machine
+from waitroom_mw.queue.protocol import (
+    Answer,
+    Ask,
+    Call,
+    Configure,
+    End,
+    Extend,
+    Full,
+    Gone,
+    Pass,
+    Reply,
+    Snapshot,
+    Totals,
+    Wait,
+)
+from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.breaker import Breaker, Script
+from waitroom_mw.runtime.clock import Clock
+
+_SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua")
+_PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
+_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4}
+_ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full)
+
+
+class Store(Protocol):
+    async def run(self, call: Call) -> Reply: ...
+
+
+class EmbeddedStore:
+    def __init__(self, clock: Clock, sweep: int = SWEEP) -> None:
+        self._clock = clock
+        self._machine = Machine(sweep)
+        self._lock = threading.Lock()  # TestClient runs event loops in threads
+
+    async def run(self, call: Call) -> Reply:
+        with self._lock:
+            return self._machine.run(call, round(self._clock.time() * 1e6))
+
+
+class RedisStore:
+    def __init__(self, backend: Backend, breaker: Breaker, room: str, sweep: int = SWEEP) -> None:
+        self._backend = backend
+        self._breaker = breaker
+        self._keys = [backend.key(room, part) for part in _PARTS]
+        self._sweep = sweep
+
+    async def run(self, call: Call) -> Reply:
+        operations = [(_OPERATIONS[type(operation)], operation) for operation in call.operations]
+        request = json.dumps((*call[:-1], operations), separators=(",", ":"))
+        text = await self._breaker.run(_SCRIPT, self._keys, request, self._backend.script_time(), self._sweep)
+        snapshot, totals, answers, document, ended, lapsed = json.loads(text)
+        return Reply(
+            Snapshot(*snapshot),
+            Totals(*totals),
+            answers and [_ANSWERS[kind](*fields) for kind, *fields in answers],
+            document,
+            [(member[1:], int(member[0])) for member in ended],
+            lapsed,
+        )

@@ -1,0 +1,1 @@
+"""Plumbing that knows no room: Redis, background tasks, time, signatures and cookies."""

@@ -1,0 +1,43 @@
+"""Where state lives and whose time counts: what every owner of storage code starts from."""
+
+import re
+from dataclasses import dataclass
+
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.clock import Clock
+from waitroom_mw.runtime.connection import Connections
+from waitroom_mw.runtime.redis_urls import ClientFactory
+
+KEY_FORMAT = "v1"
+
+
+@dataclass(frozen=True)
+class Backend:
+    redis: Connections | None
+    """None stands for the embedded store."""
+    namespace: str
+    clock: Clock
+
+    @classmethod
+    def open(
+        cls, store: str | ClientFactory | None, namespace: str, clock: Clock | None, *, embedded: bool = False
+    ) -> "Backend":
+        """Check the options. Nothing connects until it is needed."""
+        if not isinstance(namespace, str) or not re.fullmatch(r"[\w.:-]{1,64}", namespace, re.ASCII):
+            raise options.bad("namespace", namespace, "use up to 64 letters, digits and _ . : -")
+        if clock is not None and not isinstance(clock, Clock):
+            raise options.bad("clock", clock, "use waitroom_mw.testing.ManualClock(), or leave it out")
+        store = store or options.environment("WAITROOM_STORE")
+        return cls(Connections.to(store) if store and not embedded else None, namespace, clock or Clock())
+
+    def key(self, tag: str, *parts: str) -> str:
+        """A Redis key. Those of one `tag` lie on one node of a cluster."""
+        return ":".join((self.namespace, KEY_FORMAT, f"{{{tag}}}", *parts))
+
+    def script_time(self) -> int:
+        """The time to give a script, in microseconds. With 0 it reads the clock of Redis."""
+        return round(self.clock.time() * 1e6) if self.clock.manual else 0
+
+    async def close(self) -> None:
+        if self.redis:
+            await self.redis.close()

@@ -1,0 +1,57 @@
+"""Group commit: what arrives while one round trip is in flight goes together in the next."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from waitroom_mw.runtime.tasks import spawn
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class GroupCommit(Generic[T, R]):
+    """No timer is involved, so a lone caller waits for nobody.
+
+    The queue holds one entry for each caller that awaits an answer, so the server's own limit on
+    open requests bounds it. A caller that is cancelled leaves the others unharmed.
+    """
+
+    def __init__(self, send: Callable[[list[T]], Awaitable[Sequence[R]]], limit: int) -> None:
+        self._send = send
+        self._limit = limit
+        self._queues: dict[asyncio.AbstractEventLoop, deque[tuple[T, asyncio.Future[R]]]] = {}
+
+    def submit(self, item: T) -> asyncio.Future[R]:
+        loop = asyncio.get_running_loop()
+        queue = self._queues.get(loop)
+        if queue is None:
+            queue = self._queues[loop] = deque()
+            spawn(self._drain(loop, queue))
+        answer: asyncio.Future[R] = loop.create_future()
+        queue.append((item, answer))
+        return answer
+
+    async def _drain(
+        self, loop: asyncio.AbstractEventLoop, queue: deque[tuple[T, asyncio.Future[R]]]
+    ) -> None:
+        try:
+            while queue:
+                await self._commit([queue.popleft() for _ in range(min(len(queue), self._limit))])
+                if queue:
+                    await asyncio.sleep(0)  # an embedded store answers without yielding
+        finally:
+            del self._queues[loop]
+
+    async def _commit(self, batch: list[tuple[T, asyncio.Future[R]]]) -> None:
+        try:
+            results = await self._send([item for item, _ in batch])
+        except Exception as error:
+            for _, answer in batch:
+                if not answer.done():
+                    answer.set_exception(error)
+        else:
+            for (_, answer), result in zip(batch, results, strict=True):
+                if not answer.done():
+                    answer.set_result(result)

@@ -1,0 +1,44 @@
+"""Path prefixes that match by whole segment, where `{name}` stands for any one segment."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from waitroom_mw.runtime import options
+
+_PARAMETER = re.compile(r"\{([A-Za-z_]\w*)\}")
+
+
+class Prefix:
+    def __init__(self, option: str, text: str) -> None:
+        self.text = text.strip()
+        self.segments = [segment for segment in unquote(self.text).split("/") if segment]
+        if not self.text.startswith("/"):
+            raise options.bad(option, text, 'use a path that starts with a slash, such as "/checkout"')
+        self._names = [match and match[1] for match in map(_PARAMETER.fullmatch, self.segments)]
+        for segment, name in zip(self.segments, self._names, strict=True):
+            if not name and (re.search(r"[*?#{}<>\\]|^:", segment) or segment in (".", "..")):
+                fix = (
+                    "a prefix covers all below it, so use only plain segments, or {name} for any one segment"
+                )
+                raise options.bad(option, text, fix)
+        self.shape = tuple(
+            None if name else each for each, name in zip(self.segments, self._names, strict=True)
+        )
+        """Its segments, with None for a parameter."""
+
+    def match(self, segments: Sequence[str]) -> dict[str, str] | None:
+        """The path's parameters, if the path lies under this prefix."""
+        if len(segments) < len(self.shape):
+            return None
+        if any(wanted not in (None, found) for wanted, found in zip(self.shape, segments, strict=False)):
+            return None
+        return {name: found for name, found in zip(self._names, segments, strict=False) if name}
+
+
+def prefixes(option: str, value: object) -> tuple[Prefix, ...]:
+    return tuple(Prefix(option, text) for text in options.strings(option, value))
+
+
+def covers(candidates: Sequence[Prefix], segments: Sequence[str]) -> bool:
+    return any(prefix.match(segments) is not None for prefix in candidates)

@@ -1,0 +1,82 @@
+"""From a store URL to a factory of redis-py clients that do not retry on their own."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+from urllib.parse import urlsplit
+
+from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel
+from redis.asyncio.cluster import ClusterNode
+from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from waitroom_mw.errors import ConfigError
+
+Client: TypeAlias = Redis | RedisCluster
+ClientFactory: TypeAlias = Callable[[], Client]
+
+_FORMS = (
+    "use redis://host:6379/0, unix:///path, redis+sentinel://host:26379,host:26379/service/0 "
+    "or redis+cluster://host:6379,host:6379 (rediss for TLS)"
+)
+_SENTINEL_TIMEOUT = 0.15  # a frozen sentinel must leave time to ask the next one
+
+
+def client_factory(url: str) -> ClientFactory:
+    try:
+        scheme, _, topology = urlsplit(url).scheme.partition("+")
+        if topology:
+            return _several_hosts(url, scheme, topology)
+        pool: Any = ConnectionPool.from_url(url)
+        pool.make_connection()  # finds unknown options, and opens nothing
+    except (ValueError, TypeError) as error:
+        cause = "" if "@" in url else f" ({error})"  # the parser's message can quote a password
+        raise ConfigError(f"store={redacted(url)!r} is no Redis URL{cause}: {_FORMS}") from None
+    return lambda: Redis.from_url(url)
+
+
+def redacted(url: str) -> str:
+    """The URL without its credentials or its query, which can hold a password too."""
+    scheme, separator, rest = url.rpartition("://")
+    return scheme + separator + rest.rpartition("@")[2].partition("?")[0]
+
+
+def _several_hosts(url: str, scheme: str, topology: str) -> ClientFactory:
+    parts = urlsplit(url)
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    service, _, db = parts.path.strip("/").partition("/")
+    addresses = [_address(host, 26379 if topology == "sentinel" else 6379) for host in hosts.split(",")]
+    options: dict[str, Any] = {**parse_url(f"{scheme}://{credentials}{at}/{db}?{parts.query}")}
+    options |= {"ssl": options.pop("connection_class", None) is not None, "retry": Retry(NoBackoff(), 0)}
+
+    if topology == "cluster":
+        return lambda: RedisCluster(startup_nodes=[ClusterNode(*each) for each in addresses], **options)
+    if topology != "sentinel" or not service:
+        raise ValueError("it names no cluster, and no sentinel service")
+
+    sentinel_options = {
+        "password": options.pop("sentinel_password", None),
+        "socket_timeout": _SENTINEL_TIMEOUT,
+        "socket_connect_timeout": _SENTINEL_TIMEOUT,
+        **{name: value for name, value in options.items() if name.startswith("ssl")},
+    }
+    return lambda: Sentinel(addresses, sentinel_kwargs=sentinel_options).master_for(
+        service, _SentinelClient, **options
+    )
+
+
+def _address(host: str, default_port: int) -> tuple[str, int]:
+    parts = urlsplit("//" + host.strip())
+    if not parts.hostname:
+        raise ValueError("a host is missing")
+    return parts.hostname, parts.port or default_port
+
+
+class _SentinelClient(Redis):
+    """Closes the connections to the sentinels along with those to the master."""
+
+    async def aclose(self, close_connection_pool: bool | None = None) -> None:
+        await super().aclose(close_connection_pool)
+        pool: Any = self.connection_pool
+        for sentinel in pool.sentinel_manager.sentinels:
+            await sentinel.aclose()

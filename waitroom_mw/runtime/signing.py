@@ -1,0 +1,47 @@
+"""HMAC-SHA256 signatures under rotating secrets."""
+
+import hashlib
+import hmac
+from collections.abc import Sequence
+from secrets import token_hex
+from typing import TypeAlias
+
+import itsdangerous
+from starlette.datastructures import Secret
+
+from waitroom_mw.errors import ConfigError
+
+SecretOption: TypeAlias = str | Secret | Sequence[str | Secret]
+
+
+def secret_list(option: str, value: object) -> tuple[str, ...]:
+    """The secrets of an option, the signing one last. An error never shows them."""
+    given = value if isinstance(value, list | tuple) else [value]
+    if not given or not all(isinstance(each, str | Secret) and str(each).strip() for each in given):
+        raise ConfigError(f"{option} is empty or no string: use a long random string, or a list of them")
+    return tuple(map(str, given))
+
+
+def new_id() -> str:
+    """88 random bits: 22 characters are the most that Redis fits into a 24-byte allocation."""
+    return token_hex(11)
+
+
+class Signer:
+    """Signs for one purpose: what it signs is worthless for any other."""
+
+    def __init__(self, secrets: Sequence[str], *purpose: str) -> None:
+        salt = ":".join(("waitroom_mw", *purpose)).encode()
+        # Deriving the keys here spares itsdangerous from doing so for every signature.
+        keys = [hmac.digest(secret.encode(), salt, "sha256") for secret in secrets]
+        self._signer = itsdangerous.Signer(keys, key_derivation="none", digest_method=hashlib.sha256)
+
+    def sign(self, text: str) -> str:
+        return self._signer.sign(text).decode()
+
+    def verify(self, token: bytes) -> str | None:
+        """The text that was signed, or None."""
+        try:
+            return self._signer.unsign(token).decode()
+        except itsdangerous.BadSignature:
+            return None

@@ -1,0 +1,66 @@
+"""Work behind the requests, on whichever event loop serves them."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeAlias
+
+import anyio
+
+from waitroom_mw.errors import StoreUnavailableError
+
+logger = logging.getLogger("waitroom_mw")
+
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
+
+_running: set[asyncio.Task[None]] = set()  # an event loop holds its tasks only weakly
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """Start a task that shares neither the fate nor the context variables of the present request."""
+    task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
+    _running.add(task)
+    task.add_done_callback(_running.discard)
+    return task
+
+
+async def every(interval: float, job: Job) -> None:
+    """Run `job` for ever, with a pause before each run. One failure does not stop the next run."""
+    while True:
+        await anyio.sleep(interval)
+        try:
+            await job()
+        except StoreUnavailableError:
+            pass  # the breaker logs an outage once
+        except Exception:
+            logger.exception("Background work failed, and will be tried again")
+
+
+class Background:
+    """Jobs that run from the first request, or from lifespan's startup, until their loop ends."""
+
+    def __init__(self, *jobs: Job) -> None:
+        self.running = False
+        self._jobs = jobs
+
+    def start(self) -> None:
+        if not self.running:
+            self.running = True
+            self._scope = anyio.CancelScope()
+            self._task = spawn(self._run())
+            self._task.add_done_callback(self._ended)
+
+    async def stop(self) -> None:
+        if self.running and self._task.get_loop() is asyncio.get_running_loop():
+            self._scope.cancel()
+            await self._task
+
+    async def _run(self) -> None:
+        with self._scope:
+            async with anyio.create_task_group() as group:
+                for job in self._jobs:
+                    group.start_soon(job)
+
+    def _ended(self, _: object) -> None:
+        self.running = False
