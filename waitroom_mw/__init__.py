@@ -1,0 +1,20 @@
+"""A virtual waiting room for any ASGI app."""
+
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.middleware import WaitingRoomMiddleware
+from waitroom_mw.queue.settings import Settings
+from waitroom_mw.room import Room, Status
+from waitroom_mw.web.injection import script_tag
+from waitroom_mw.web.visit import Visit, get_visit
+
+__all__ = [
+    "ConfigError",
+    "Room",
+    "Settings",
+    "Status",
+    "StoreUnavailableError",
+    "Visit",
+    "WaitingRoomMiddleware",
+    "get_visit",
+    "script_tag",
+]

@@ -1,0 +1,208 @@
+"""The ASGI middleware: it puts the parts together, and decides who passes."""
+
+import functools
+import inspect
+import logging
+from collections.abc import Sequence
+from secrets import token_urlsafe
+from typing import Unpack
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from waitroom_mw.errors import ConfigError
+from waitroom_mw.queue.line import SYNC_INTERVAL
+from waitroom_mw.queue.outage import OnOutage
+from waitroom_mw.queue.protocol import End, Intent, Pass, Reason, Wait
+from waitroom_mw.room import Room, RoomOptions
+from waitroom_mw.runtime import lifespan, options
+from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.clock import Clock
+from waitroom_mw.runtime.cookies import CookieOptions
+from waitroom_mw.runtime.one_process import require_one_process
+from waitroom_mw.runtime.redis_urls import ClientFactory
+from waitroom_mw.runtime.signing import SecretOption, secret_list
+from waitroom_mw.runtime.tasks import Background, every
+from waitroom_mw.web.door import Door
+from waitroom_mw.web.endpoints import serve_endpoint
+from waitroom_mw.web.gate import Standing
+from waitroom_mw.web.paths import Guarded, Own, Paths
+from waitroom_mw.web.request import Request
+from waitroom_mw.web.site import Site
+
+logger = logging.getLogger("waitroom_mw")
+
+
+class WaitingRoomMiddleware:
+    """A waiting room in front of any ASGI app. docs/configuration.md describes every option.
+
+    Give it `rooms`, or the options of a single room, which is then called "default".
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        *,
+        rooms: Sequence[Room] | None = None,
+        store: str | ClientFactory | None = None,
+        secret: SecretOption | None = None,
+        enabled: bool | None = None,
+        namespace: str = "waitroom",
+        url_prefix: str = "/_waitroom",
+        wait_status: int = 429,
+        cookie: CookieOptions | None = None,
+        allow_origins: Sequence[str] = (),
+        inject_script: bool = True,
+        on_outage: OnOutage = "auto",
+        clock: Clock | None = None,
+        **room_options: Unpack[RoomOptions],
+    ) -> None:
+        self.app = app
+        self.error: ConfigError | None = None
+        try:
+            self.enabled = _enabled(enabled)
+            self.backend = Backend.open(store, namespace, clock, embedded=not self.enabled)
+            site = Site(
+                secrets=_secrets(secret, self.backend),
+                namespace=namespace,
+                url_prefix=url_prefix,
+                wait_status=wait_status,
+                cookie=cookie,
+                allow_origins=allow_origins,
+                inject_script=inject_script,
+            )
+            options.one_of("on_outage", on_outage, ("auto", "admit", "wait"))
+            self.rooms = {
+                room.name: room.attach(self.backend, on_outage) for room in _rooms(rooms, room_options)
+            }
+            self._doors = {name: Door(app, room, site) for name, room in self.rooms.items()}
+            self._paths = Paths(list(self.rooms.values()), site.url_prefix)
+            self._check_logos()
+        except ConfigError as error:
+            if not lifespan.built_by_add_middleware():
+                raise
+            self.error, self.enabled = error, False
+            return
+        self._root = _inner_root(app)
+        self._background = Background(
+            *(functools.partial(every, SYNC_INTERVAL, room.line.sync) for room in self.rooms.values())
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self.enabled:
+            if self.error:
+                await lifespan.refuse(self.error, scope, receive, send)
+            return await self.app(scope, receive, send)
+        if scope["type"] == "lifespan":
+            return await lifespan.serve_lifespan(
+                self.app, scope, receive, send, start=self._start, stop=self._stop
+            )
+        if not self._background.running:
+            self._start()
+
+        root = self._root or scope.get("root_path", "")
+        route = self._paths.route(scope["path"], root)
+        if route is None:
+            return await self.app(scope, receive, send)
+        request = Request(scope, root)
+        if isinstance(route, Own):
+            return await serve_endpoint(self._doors, route.path, request, send)
+        if request.method == "OPTIONS":
+            return await self.app(scope, receive, send)
+        return await self._decide(self._doors[route.room], route, request, receive, send)
+
+    async def _decide(
+        self, door: Door, route: Guarded, request: Request, receive: Receive, send: Send
+    ) -> None:
+        gate, serve = door.gate, door.admitted.serve
+        if not route.gated:
+            standing = Standing(None, gate.tickets.read(request))
+            return await serve(gate, request, standing, route.completes, receive, send)
+        if door.room.bypass and await door.bypasses(request):
+            return await serve(gate, request, Standing(None), False, receive, send)
+
+        speculative = request.speculative
+        standing = await gate.check(request, Intent.LOOK if speculative else Intent.ACT)
+        if isinstance(standing.answer, Pass) or standing.sees_receipt(request):
+            return await serve(gate, request, standing, route.completes, receive, send)
+        if standing.live or speculative or request.method == "WEBSOCKET":
+            return await door.answers.refuse(gate, request, standing, send)
+
+        standing = await gate.join(request, standing)
+        without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
+        if isinstance(standing.answer, Pass):
+            serve = door.admitted.serve_once if without_cookie else serve
+            return await serve(gate, request, standing, route.completes, receive, send)
+        if without_cookie and isinstance(standing.answer, Wait) and standing.ticket:
+            await gate.line.send(End(standing.ticket.id, Reason.LEFT))
+            door.answers.warn_of_cross_site_post(request)
+            standing = Standing(None)
+        return await door.answers.refuse(gate, request, standing, send)
+
+    def _start(self) -> None:
+        if not self.backend.redis:
+            require_one_process(self.backend.namespace)
+        self._background.start()
+
+    async def _stop(self) -> None:
+        await self._background.stop()
+        for room in self.rooms.values():
+            await room.line.close()
+        await self.backend.close()
+
+    def _check_logos(self) -> None:
+        for door in self._doors.values():
+            logo = door.answers.page.logo
+            route = logo and logo.startswith("/") and self._paths.route(logo.partition("?")[0], "")
+            if isinstance(route, Guarded) and route.gated:
+                raise options.bad("logo", logo, "those who wait cannot load it, so add its path to exclude")
+
+
+def _enabled(given: bool | None) -> bool:
+    enabled = (
+        options.environment_flag("WAITROOM_ENABLED", True)
+        if given is None
+        else options.flag("enabled", given)
+    )
+    if not enabled:
+        logger.warning(
+            "The waiting room is disabled, by enabled=False or WAITROOM_ENABLED: every request passes"
+        )
+    return enabled
+
+
+def _secrets(given: SecretOption | None, backend: Backend) -> tuple[str, ...]:
+    if given is not None:
+        return secret_list("secret", given)
+    if from_environment := options.environment("WAITROOM_SECRET"):
+        return secret_list("WAITROOM_SECRET", [each.strip() for each in from_environment.split(",")])
+    if backend.redis:
+        raise ConfigError(
+            "secret=None: with Redis, all workers must sign tickets alike. Set secret= or WAITROOM_SECRET "
+            'to the output of: python -c "import secrets; print(secrets.token_urlsafe())"'
+        )
+    return (token_urlsafe(),)
+
+
+def _rooms(rooms: Sequence[Room] | None, room_options: RoomOptions) -> Sequence[Room]:
+    options.only(
+        room_options, {*RoomOptions.__optional_keys__, *inspect.signature(WaitingRoomMiddleware).parameters}
+    )
+    if rooms is None:
+        return [Room("default", **room_options)]
+    if room_options:
+        name, value = next(iter(room_options.items()))
+        raise options.bad(name, value, "with rooms=[...], give this option to the Room")
+    if not isinstance(rooms, Sequence) or not rooms or not all(isinstance(room, Room) for room in rooms):
+        raise options.bad("rooms", rooms, "use a list of one Room or more")
+    if len({room.name for room in rooms}) < len(rooms):
+        raise options.bad("rooms", rooms, "give each room a name of its own")
+    return rooms
+
+
+def _inner_root(app: object) -> str:
+    """FastAPI(root_path=...) sets the root inside its own call, where a wrapper would not see it."""
+    for _ in range(32):
+        if hasattr(app, "openapi_url"):  # Quart has a root_path too, but that is a folder
+            return str(getattr(app, "root_path", ""))
+        app = getattr(app, "app", None)
+    return ""

@@ -1,0 +1,87 @@
+"""For an app's own tests: fill a room, move the clock, and start afresh."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from anyio.from_thread import start_blocking_portal
+from starlette.applications import Starlette
+
+from waitroom_mw.errors import ConfigError
+from waitroom_mw.middleware import WaitingRoomMiddleware
+from waitroom_mw.queue.protocol import Ask, End, Intent, Reason
+from waitroom_mw.room import Status
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.clock import ManualClock
+from waitroom_mw.runtime.options import Duration
+from waitroom_mw.runtime.signing import new_id
+
+__all__ = ["ManualClock", "RoomTester"]
+
+T = TypeVar("T")
+
+
+class RoomTester:
+    """Steers a room of `app`, on either store. The methods are plain calls, for sync and async tests.
+
+    Making one stops the middleware's clock, so nothing lapses but by `advance`.
+    """
+
+    def __init__(self, app: object, room: str | None = None) -> None:
+        self.middleware = middleware = _find_middleware(app)
+        self.room = middleware.rooms[
+            options.one_of("room", room or next(iter(middleware.rooms)), middleware.rooms)
+        ]
+        self._clock = middleware.backend.clock
+        self._clock.advance(0)
+        self._strangers: list[str] = []
+
+    def fill(self, waiting: int = 0) -> None:
+        """Take every free slot with a silent stranger, and put `waiting` more of them in line."""
+
+        async def join() -> None:
+            status = await self.room.status()
+            ids = [new_id() for _ in range(max(0, status.settings.capacity - status.active) + waiting)]
+            self._strangers += ids
+            await asyncio.gather(*(self.room.line.send(Ask(id, Intent.JOIN)) for id in ids))
+
+        _run(join)
+
+    def drain(self) -> None:
+        """Have the strangers of `fill` leave, so that the test's own visitors are next."""
+
+        async def leave() -> None:
+            ids, self._strangers = self._strangers, []
+            await asyncio.gather(*(self.room.line.send(End(id, Reason.LEFT)) for id in ids))
+
+        _run(leave)
+
+    def advance(self, seconds: Duration) -> None:
+        self._clock.advance(seconds)
+
+    def reset(self) -> None:
+        """End every place and every pass."""
+        self._strangers = []
+        _run(self.room.reset)
+
+    def status(self) -> Status:
+        return _run(self.room.status)
+
+
+def _run(work: Callable[[], Awaitable[T]]) -> T:
+    with start_blocking_portal() as portal:
+        return portal.call(work)
+
+
+def _find_middleware(app: object) -> WaitingRoomMiddleware:
+    while not isinstance(app, WaitingRoomMiddleware):
+        if isinstance(app, Starlette):
+            app.middleware_stack = app.middleware_stack or app.build_middleware_stack()
+            app = app.middleware_stack
+        elif (inner := getattr(app, "app", None)) is not None and not hasattr(app, "routes"):
+            app = inner
+        else:
+            raise ConfigError("app has no WaitingRoomMiddleware: pass the app that has it, or the middleware")
+    if app.error:
+        raise app.error
+    return app

@@ -1,0 +1,1 @@
+"""The wire: paths, tickets, endpoints, the wait page, and what admitted responses get."""

@@ -1,0 +1,36 @@
+"""Keeping admitted responses out of shared caches, which would hand them to those who wait."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+from waitroom_mw.runtime.cookies import Header
+
+# CDNs and proxies obey these in preference to Cache-Control.
+_FOR_SHARED_CACHES = frozenset({
+    b"akamai-cache-control", b"cdn-cache-control", b"cloudflare-cdn-cache-control", b"edge-control",
+    b"netlify-cdn-cache-control", b"surrogate-control", b"vercel-cdn-cache-control", b"x-accel-expires",
+})  # fmt: skip
+_PRIVATE = (b"cache-control", b"private")
+
+
+def private(headers: Iterable[Header]) -> tuple[list[Header], bool]:
+    """The headers, for the visitor's own cache alone, and whether they announce HTML."""
+    kept, control, html = [], b"", False
+    for header in headers:
+        name = header[0].lower()
+        if name == b"cache-control":
+            control += b"," + header[1]
+        elif name not in _FOR_SHARED_CACHES:
+            kept.append(header)
+            if name == b"content-type":
+                html = header[1][:9].lower() == b"text/html"
+    kept.append(_restricted(control) if control else _PRIVATE)
+    return kept, html
+
+
+@functools.lru_cache(256)
+def _restricted(control: bytes) -> Header:
+    directives = (each.strip() for each in re.findall(rb'(?:[^,"]|"[^"]*")+', control))
+    kept = [each for each in directives if each and not re.match(rb"(?i)public|private|s-maxage", each)]
+    return b"cache-control", b", ".join([b"private", *kept])

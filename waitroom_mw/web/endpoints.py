@@ -1,0 +1,117 @@
+"""Our endpoints, under `{url_prefix}/{room}/`."""
+
+from collections.abc import Mapping
+
+from starlette.types import Send
+
+from waitroom_mw.queue.protocol import Intent, Pass, Reason
+from waitroom_mw.web.answers import JSON, NO_STORE, cors, respond, respond_error, to_json
+from waitroom_mw.web.assets import ASSETS, Asset
+from waitroom_mw.web.door import Door
+from waitroom_mw.web.gate import Gate, Standing
+from waitroom_mw.web.page import Trip
+from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
+
+ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
+_ENDINGS = {"complete": Reason.COMPLETED, "leave": Reason.LEFT}
+_PREFLIGHT = [
+    (b"access-control-allow-methods", b"POST"),
+    (b"access-control-allow-headers", b"Waitroom-Ticket, Content-Type"),
+    (b"access-control-max-age", b"7200"),
+]
+
+
+async def serve_endpoint(doors: Mapping[str, Door], path: str, request: Request, send: Send) -> None:
+    name, _, endpoint = path.partition("/")
+    door = doors.get(name)
+    if request.method == "WEBSOCKET":
+        await send({"type": "websocket.close"})
+    elif door is None:
+        await respond_error(request, send, 404, "no such room")
+    elif request.method == "POST" and endpoint in ACTIONS:
+        await _act(door, endpoint, request, send)
+    elif request.method == "OPTIONS":
+        await respond(request, send, 200, b"", [*cors(door.gate.site, request), *_PREFLIGHT])
+    elif endpoint in ACTIONS:
+        await respond_error(request, send, 405, "use POST", (b"allow", b"POST"))
+    elif endpoint not in ASSETS and endpoint not in ("wait", "forms.json"):
+        await respond_error(request, send, 404, "no such endpoint")
+    elif request.method not in SAFE_METHODS:
+        await respond_error(request, send, 405, "use GET", (b"allow", b"GET, HEAD"))
+    elif endpoint == "wait":
+        await _wait(door, request, send)
+    elif endpoint == "forms.json":
+        await _forms(door, request, send)
+    else:
+        await serve_asset(ASSETS[endpoint], request, send)
+
+
+async def serve_asset(asset: Asset, request: Request, send: Send) -> None:
+    caching = b"public, max-age=" + (
+        b"31536000, immutable" if request.query("v") == asset.version else b"300"
+    )
+    await respond(
+        request, send, 200, asset.body, [(b"content-type", asset.content_type), (b"cache-control", caching)]
+    )
+
+
+def is_foreign(gate: Gate, request: Request) -> bool:
+    """Whether a page that we do not trust made the browser send this."""
+    return request.cross_origin and not gate.trusts_origin(request)
+
+
+async def _act(door: Door, action: str, request: Request, send: Send) -> None:
+    gate = door.gate
+    if action in _ENDINGS:
+        if is_foreign(gate, request):
+            return await respond_error(request, send, 403, "this origin is not in allow_origins")
+        standing = await gate.end(request, _ENDINGS[action])
+    else:
+        is_activity = action == "alive" and gate.line.settings.heartbeat is not None
+        standing = await gate.check(request, Intent.ACT if is_activity else Intent.POLL)
+        # A foreign page can get neither the cookie nor the answer, so its ticket would be wasted.
+        if (
+            action == "join"
+            and not standing.live
+            and not (request.cookies_withheld and is_foreign(gate, request))
+        ):
+            standing = await gate.join(request, standing)
+
+    if request.query("next") is None:
+        return await door.answers.json(gate, request, standing, send)
+    trip = _trip(request)  # one of the wait page's own forms
+    if standing.ticket is None and standing.answer is not None:
+        return await door.answers.refuse(gate, request, standing, send, trip)
+    return await _redirect(gate.url(request, f"wait?{trip.query()}"), request, standing, send)
+
+
+async def _wait(door: Door, request: Request, send: Send) -> None:
+    """The wait page at an address of its own, for what cannot be reloaded: a POST, or an htmx request."""
+    standing = await door.gate.check(request, Intent.LOOK if request.speculative else Intent.POLL)
+    trip = _trip(request)
+    if isinstance(standing.answer, Pass):
+        return await _redirect(trip.next, request, standing, send)
+    return await door.answers.refuse(door.gate, request, standing, send, trip)
+
+
+async def _forms(door: Door, request: Request, send: Send) -> None:
+    """What the heartbeat script needs when it has to hold a form back."""
+    languages, room = door.answers.page.languages, door.room
+    text = languages.texts[languages.choose(request.headers)]
+    body = {
+        "root": request.root,
+        "paths": [prefix.shape for prefix in room.paths],
+        "exclude": [prefix.shape for prefix in room.exclude],
+        "text": {name: text[name] for name in ("holding", "holding_position")},
+    }
+    await respond(
+        request, send, 200, to_json(body).encode(), [JSON, NO_STORE, *cors(door.gate.site, request)]
+    )
+
+
+def _trip(request: Request) -> Trip:
+    return Trip(local_url(request.query("next")), unsent=request.query("unsent") is not None)
+
+
+async def _redirect(url: str, request: Request, standing: Standing, send: Send) -> None:
+    await respond(request, send, 303, b"", [(b"location", url.encode()), NO_STORE, *standing.cookies])

@@ -1,0 +1,54 @@
+"""Texts in several languages, chosen by Accept-Language."""
+
+import functools
+import json
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+
+from waitroom_mw.runtime import options
+
+DEFAULT = "en"
+_TAG = r"[A-Za-z]{2,8}(?:-[A-Za-z0-9]{1,8})*"
+_WANTED = re.compile(rf"({_TAG})\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?))?")
+
+
+class Languages:
+    """A package's locales/*.json, with the user's `messages` on top. English fills any gap."""
+
+    def __init__(self, package: str, messages: Mapping[str, Mapping[str, str]] | None) -> None:
+        shipped = {
+            file.name.removesuffix(".json"): json.loads(file.read_bytes())
+            for file in files(package).joinpath("locales").iterdir()
+        }
+        self.texts: dict[str, dict[str, str]] = {
+            tag: shipped[DEFAULT] | each for tag, each in shipped.items()
+        }
+        example = 'use {"de": {"heading": "..."}}: a language tag, then texts by name'
+        if not isinstance(messages, Mapping | None):
+            raise options.bad("messages", messages, example)
+        for tag, texts in (messages or {}).items():
+            tag = str(tag).lower().replace("_", "-")
+            valid = isinstance(texts, Mapping) and all(isinstance(text, str) for text in texts.values())
+            if not valid or not re.fullmatch(_TAG, tag):
+                raise options.bad("messages", {tag: texts}, example)
+            options.only(texts, shipped[DEFAULT], "message")
+            self.texts[tag] = {**self.texts[self._closest(tag) or DEFAULT], **texts}
+        self._cached = functools.lru_cache(256)(self._choose)
+
+    def choose(self, headers: Mapping[bytes, bytes]) -> str:
+        return self._cached(headers.get(b"accept-language", b"")[:200])
+
+    def _choose(self, header: bytes) -> str:
+        wanted = [
+            (float(quality or 1), tag.lower()) for tag, quality in _WANTED.findall(header.decode("latin-1"))
+        ]
+        for quality, tag in sorted(wanted, key=lambda each: -each[0]):
+            if quality and (found := self._closest(tag)):
+                return found
+        return DEFAULT
+
+    def _closest(self, tag: str) -> str | None:
+        while tag and tag not in self.texts:
+            tag = tag.rpartition("-")[0]
+        return tag or None

@@ -1,0 +1,134 @@
+"""The wait page."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import jinja2
+from jinja2.utils import htmlsafe_json_dumps
+
+from waitroom_mw.room import RoomOptions
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.cookies import Header
+from waitroom_mw.web.assets import ASSETS
+from waitroom_mw.web.languages import DEFAULT, Languages
+
+OURS = "waitroom/wait.html"
+_SCRIPT_TEXTS = ("eta_", "reason_", "spoken")
+POLICY = (
+    "default-src 'none'; script-src 'self' 'nonce-{0}'; style-src 'self' 'nonce-{0}'; img-src 'self' data:; "
+    "font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'self'"
+)
+
+
+class Trip(NamedTuple):
+    """How the page was reached, and where it leads."""
+
+    next: str
+    in_place: bool = False
+    """The page stands at `next` itself, so a reload is all it takes."""
+    unsent: bool = False
+    """A form was refused."""
+    looping: bool = False
+    """The page reloaded itself, and our cookie did not come back."""
+
+    def query(self) -> str:
+        return urlencode({"next": self.next} | ({"unsent": "1"} if self.unsent else {}))
+
+
+class Page:
+    def __init__(self, given: RoomOptions) -> None:
+        self.languages = Languages("waitroom_mw.web", given.get("messages"))
+        self.logo = _checked(
+            "logo", given, r"/(?!/)\S*|data:image/\S+", "use a path on this site, or a data: URL"
+        )
+        self._look = {
+            "title": _checked("title", given, r"(?s).+", "use the name of the shop or the sale"),
+            "color": _checked(
+                "color", given, r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", 'use a colour such as "#0a7d55"'
+            ),
+            "logo": self.logo,
+            "assets": {name: asset.url for name, asset in ASSETS.items()},
+        }
+        source = given.get("template")
+        try:
+            self._template = _load(source)
+            sample = {"status": "wait", "room": "", "position": 1, "waiting": 1, "eta": None, "ttl": 1}
+            self.render(sample, "/", Trip("/"), DEFAULT, 0)  # finds mistakes, and reads every included file
+        except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
+            line = f" on line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+            fix = f"use the path of a Jinja file that renders ({type(error).__name__}{line}: {error})"
+            raise options.bad("template", source, fix) from error
+
+    def render(
+        self, answer: Mapping[str, Any], base_url: str, trip: Trip, language: str, order: int
+    ) -> tuple[bytes, list[Header]]:
+        nonce, text = token_hex(12), self.languages.texts[language]
+        answer = {name: value for name, value in answer.items() if name != "ticket"}  # the cookie is HttpOnly
+        state, position = _state(answer, trip), answer.get("position")
+        for_script = {name: each for name, each in text.items() if name.startswith(_SCRIPT_TEXTS)}
+        data = {"answer": answer, "state": state, "trip": trip._asdict(), "order": order, "text": for_script}
+        html = self._template.render(
+            self._look,
+            answer=answer,
+            data=htmlsafe_json_dumps(data),
+            state=state,
+            position=f"{position:,}" if position else "…",
+            eta=eta_text(answer.get("eta"), text),
+            base_url=base_url,
+            trip=trip,
+            lang=language,
+            text=text,
+            nonce=nonce,
+        )
+        return html.encode(), [
+            (b"content-type", b"text/html; charset=utf-8"),
+            (b"content-language", language.encode()),
+            (b"content-security-policy", POLICY.format(nonce).encode()),
+            (b"referrer-policy", b"same-origin"),
+            (b"x-content-type-options", b"nosniff"),
+        ]
+
+
+def _state(answer: Mapping[str, Any], trip: Trip) -> str:
+    """Which panel shows. Its twin is `stateOf` in wait.js."""
+    if answer["status"] != "none":
+        return str(answer["status"])
+    return "out" if answer.get("reason") or trip.unsent or trip.in_place else "cookies"
+
+
+def eta_text(seconds: int | None, text: Mapping[str, str]) -> str:
+    """Its twin is `etaText` in wait.js."""
+    if seconds is None:
+        return text["eta_unknown"]
+    hours, minutes = divmod(math.floor(seconds / 60 + 0.5), 60)
+    pattern = text["eta_hours" if hours else "eta_minutes" if seconds >= 60 else "eta_soon"]
+    return pattern.replace("{hours}", str(hours)).replace("{minutes}", str(minutes))
+
+
+def _checked(option: str, given: Mapping[str, object], pattern: str, fix: str) -> str | None:
+    value = given.get(option)
+    if value is None:
+        return None
+    if not isinstance(value, str) or not re.fullmatch(pattern, value.strip()):
+        raise options.bad(option, value, fix)
+    return value.strip()
+
+
+def _load(source: str | os.PathLike[str] | None) -> jinja2.Template:
+    loaders: list[jinja2.BaseLoader] = [jinja2.PackageLoader("waitroom_mw.web")]
+    if source is not None:
+        loaders.append(jinja2.FileSystemLoader(Path(source).expanduser().parent, encoding="utf-8-sig"))
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(OURS if source is None else Path(source).name)

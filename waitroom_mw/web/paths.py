@@ -1,0 +1,95 @@
+"""Which room a path belongs to.
+
+Servers and frameworks disagree on what a path is, so a request is gated if any of their readings is
+protected, and exempt only if its path is so clean that all readings agree.
+"""
+
+import functools
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from waitroom_mw.room import Room
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.prefixes import Prefix, covers
+
+CACHED_PATHS = 4096
+CACHED_LENGTH = 256
+_UNCLEAN = re.compile(r"^[^/]|//|/\.\.?(/|$)|[\\%;\x00-\x1f\x7f]|/\s|\s/|\s$")
+_ABSOLUTE = re.compile(r"^\s*(?:[A-Za-z][\w+.-]*:)?//[^/]*")
+
+
+class Guarded(NamedTuple):
+    room: str
+    gated: bool
+    """False for a path that only `complete_on` names."""
+    completes: bool
+
+
+class Own(NamedTuple):
+    """One of our endpoints."""
+
+    path: str
+    """What follows the URL prefix and its slash."""
+
+
+class Paths:
+    def __init__(self, rooms: Sequence[Room], url_prefix: str) -> None:
+        self._rooms = rooms
+        self._own = url_prefix + "/"
+        self._cached = functools.lru_cache(CACHED_PATHS)(self._route)
+        # The most specific prefix wins, so /shop/sale can have a room of its own inside /shop.
+        self._guards = sorted(
+            ((prefix, room) for room in rooms for prefix in room.paths),
+            key=lambda guard: (-len(guard[0].shape), guard[0].shape.count(None)),
+        )
+        owners: dict[object, Room] = {}
+        for prefix, room in self._guards:
+            if owners.setdefault(prefix.shape, room) is not room:
+                fix = f"both {owners[prefix.shape]!r} and {room!r} guard it, so give it to one"
+                raise options.bad("paths", prefix.text, fix)
+
+    def route(self, path: str, root: str) -> Guarded | Own | None:
+        return self._cached(path, root) if len(path) <= CACHED_LENGTH else self._route(path, root)
+
+    def _route(self, path: str, root: str) -> Guarded | Own | None:
+        root = root.rstrip("/")
+        inner = path.removeprefix(root) if (path + "/").startswith(root + "/") else path
+        if inner.startswith(self._own):
+            return Own(inner.removeprefix(self._own))
+
+        # An app may name its paths with or without the root that it is served under.
+        plain = [_segments(inner), _segments(root + inner)] if root else [_segments(inner)]
+        clean = not _UNCLEAN.search(path) and not (root and inner is path and root in path)
+        readings = plain if clean else plain + _readings(path, root)
+        for prefix, room in self._guards:
+            if _any_covered([prefix], readings) and not (clean and _any_covered(room.exclude, plain)):
+                return Guarded(room.name, gated=True, completes=_any_covered(room.complete_on, plain))
+        for room in self._rooms:
+            if _any_covered(room.complete_on, plain):
+                return Guarded(room.name, gated=False, completes=True)
+        return None
+
+
+def _any_covered(prefixes: Sequence[Prefix], readings: list[list[str]]) -> bool:
+    return any(covers(prefixes, reading) for reading in readings)
+
+
+def _segments(path: str) -> list[str]:
+    return [segment for segment in path.split("/") if segment]
+
+
+def _readings(path: str, root: str) -> list[list[str]]:
+    paths = {path, unquote(path)}
+    # Quart parses a path that has no leading slash as a URL, which drops these.
+    paths |= {re.split(r"[?#;]", re.sub(r"[\t\r\n]", "", each))[0] for each in paths}
+    paths |= {_ABSOLUTE.sub("", each) for each in paths}
+    paths |= {re.sub(r"^\s*[A-Za-z][\w+.-]*:", "", each) for each in paths}
+    if root:  # Litestar cuts at the root wherever it occurs
+        paths |= {each.split(root, 1)[-1] for each in paths}
+        paths |= {f"{root}/{each}" for each in paths}
+    paths |= {posixpath.normpath("/" + each.replace("\\", "/")) for each in paths}
+    # A route's `$` also matches before a final newline, so /checkout%0A reaches /checkout.
+    return [[segment.strip() for segment in _segments(each)] for each in paths]

@@ -1,0 +1,97 @@
+"""The few things that the waiting room reads from a request. It never reads a protected one's body."""
+
+import re
+from urllib.parse import parse_qsl, quote, urlsplit
+
+from starlette.types import Scope
+
+from waitroom_mw.runtime.cookies import request_headers
+
+SAFE_METHODS = ("GET", "HEAD")
+MAX_URL = 2000
+_URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
+
+
+class Request:
+    __slots__ = ("headers", "method", "root", "scope")
+
+    def __init__(self, scope: Scope, root: str) -> None:
+        self.scope = scope
+        self.root = root
+        self.method: str = scope.get("method", "WEBSOCKET")
+        self.headers = request_headers(scope)
+
+    @property
+    def https(self) -> bool:
+        # Believing the header can only make a cookie stricter.
+        forwarded = self.headers.get(b"x-forwarded-proto", b"")
+        return self.scope.get("scheme") in ("https", "wss") or forwarded.startswith(b"https")
+
+    @property
+    def wants_html(self) -> bool:
+        return b"text/html" in self.headers.get(b"accept", b"").lower()
+
+    @property
+    def is_htmx(self) -> bool:
+        return b"hx-request" in self.headers
+
+    @property
+    def speculative(self) -> bool:
+        """Nobody is waiting for the answer, so it takes no place and no slot."""
+        get = self.headers.get
+        purpose = get(b"sec-purpose") or get(b"purpose") or get(b"x-moz") or get(b"x-purpose")
+        if purpose and (b"prefetch" in purpose or b"preview" in purpose):
+            return True
+        return self.method == "HEAD"
+
+    @property
+    def cross_origin(self) -> bool:
+        if site := self.headers.get(b"sec-fetch-site"):  # sent only over HTTPS, or to localhost
+            return site not in (b"same-origin", b"none")
+        origin = self.headers.get(b"origin")
+        return origin is not None and not self._is_our_host(origin.partition(b"://")[2])
+
+    @property
+    def cookies_withheld(self) -> bool:
+        """A cross-site POST comes without our Lax cookie, even from a visitor who has one."""
+        if self.method in SAFE_METHODS:
+            return False
+        site = self.headers.get(b"sec-fetch-site")
+        return site == b"cross-site" if site else self.cross_origin
+
+    def query(self, name: str) -> str | None:
+        query = self.scope.get("query_string", b"")[: 4 * MAX_URL]
+        return dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)).get(name) if query else None
+
+    def url(self, path: str) -> str:
+        """The address of one of the app's paths, under the root that the app is served at."""
+        return local_url(quote(self.root.rstrip("/") + path)) if self.root else path
+
+    @property
+    def own_url(self) -> str:
+        path: str = self.scope["path"]
+        url = quote(path) if (path + "/").startswith(self.root.rstrip("/") + "/") else self.url(quote(path))
+        query = self.scope.get("query_string", b"")
+        return local_url(f"{url}?{quote(query, _URL_CHARACTERS)}" if query else url)
+
+    def page_named_by(self, header: bytes) -> str | None:
+        """The address in a header such as Referer, if it is on this site."""
+        try:
+            parts = urlsplit(self.headers.get(header, b"").decode("latin-1"))
+        except ValueError:
+            return None
+        vouched = self.headers.get(b"sec-fetch-site") == b"same-origin"
+        if not parts.netloc or not (vouched or self._is_our_host(parts.netloc.encode("latin-1"))):
+            return None
+        return local_url(parts._replace(scheme="", netloc="").geturl())
+
+    def _is_our_host(self, host: bytes) -> bool:
+        ours = (self.headers.get(b"host"), self.headers.get(b"x-forwarded-host"))
+        return host.lower() in (each.lower() for each in ours if each)
+
+
+def local_url(url: str | None) -> str:
+    """`url` if no browser could take it for another site's, and else the home page."""
+    if not url or len(url) > MAX_URL or not re.match(r"/(?![/\\])", url):
+        return "/"
+    return quote(url, _URL_CHARACTERS, errors="replace")

@@ -1,0 +1,102 @@
+// The wait page: shows each answer that waitroom.js hears, and goes on when the turn has come.
+(() => {
+  "use strict";
+
+  const { answer: first, state: firstState, trip, order, text } = JSON.parse(byId("waitroom-data").textContent);
+  const TIME_TO_READ = 4000; // that nothing was submitted
+  const SPEAK_EVERY = 30000;
+  const title = document.title;
+  const loadedAt = Date.now();
+  let spokenAt = 0;
+  let leaving = false;
+
+  function byId(id) {
+    return document.getElementById(id) ?? document.createElement("p"); // a template may leave any part out
+  }
+
+  const fill = (pattern, values) => pattern.replace(/{(\w+)}/g, (whole, name) => values[name] ?? whole);
+
+  function etaText(seconds) {
+    if (seconds === null) return text.eta_unknown;
+    const total = Math.round(seconds / 60);
+    const values = { hours: Math.floor(total / 60), minutes: total % 60 };
+    return fill(values.hours ? text.eta_hours : seconds >= 60 ? text.eta_minutes : text.eta_soon, values);
+  }
+
+  function stateOf(answer) {
+    if (answer.status !== "none") return answer.status;
+    return answer.reason ? "out" : "cookies";
+  }
+
+  // A position can rise when those who were away come back. The bar keeps its best, over reloads and tabs.
+  let progress = { order, start: 0, best: 0 };
+  function advanceBar(position) {
+    const key = `waitroom:progress:${first.room}`;
+    const attempt = (action) => {
+      try {
+        return action();
+      } catch {
+        return null; // storage is blocked
+      }
+    };
+    const saved = attempt(() => JSON.parse(localStorage.getItem(key)));
+    if (saved?.order === order && saved.best >= progress.best) progress = saved;
+    progress.start = Math.max(progress.start, position);
+    progress.best = Math.max(progress.best, (100 * (progress.start - position + 1)) / (progress.start + 1));
+    attempt(() => localStorage.setItem(key, JSON.stringify(progress)));
+    byId("progress").value = progress.best;
+  }
+
+  function showPosition({ position, eta }) {
+    byId("eta").textContent = etaText(eta);
+    if (!position) return; // unknown during an outage, when the last one still holds
+    const shown = position.toLocaleString(document.documentElement.lang);
+    const changed = byId("position").textContent !== shown;
+    byId("position").textContent = shown;
+    document.title = `${shown} · ${title}`;
+    advanceBar(position);
+    if (changed && (position === 1 || Date.now() - spokenAt > SPEAK_EVERY)) {
+      spokenAt = Date.now();
+      byId("spoken").textContent = fill(text.spoken, { position: shown, eta: etaText(eta) });
+    }
+  }
+
+  function show(state) {
+    for (const panel of document.querySelectorAll("[data-state]")) {
+      const appears = panel.hidden && panel.dataset.state === state;
+      panel.hidden = panel.dataset.state !== state;
+      if (appears) byId("spoken").textContent = panel.querySelector("h1").textContent;
+    }
+  }
+
+  function goOn() {
+    leaving = true;
+    byId("progress").value = 100;
+    const delay = trip.unsent ? loadedAt + TIME_TO_READ - Date.now() : 0;
+    const go = () => (trip.in_place ? location.reload() : location.replace(trip.next));
+    if (delay > 0) setTimeout(go, delay);
+    else go();
+  }
+
+  waitroom.on("error", () => (byId("offline").hidden = false));
+  waitroom.on("answer", (answer) => {
+    byId("offline").hidden = true;
+    if (answer.reason) {
+      Object.assign(byId("reason"), { textContent: text[`reason_${answer.reason}`], hidden: false });
+    }
+    if (answer.status === "none" && ["expired", "reset"].includes(answer.reason)) {
+      return void waitroom.join().catch(() => {});
+    }
+    document.title = title;
+    if (answer.status === "wait") showPosition(answer);
+    show(stateOf(answer));
+    if (answer.status === "pass" && !leaving) goOn();
+  });
+
+  // From here on a reload is a GET of this page, and not the refused form again.
+  if (trip.unsent) {
+    const query = new URLSearchParams({ next: trip.next, unsent: 1 });
+    history.replaceState(null, "", new URL(`wait?${query}`, document.currentScript.src));
+  }
+  if (!["out", "cookies"].includes(firstState)) waitroom.resume(first);
+})();
