@@ -1,0 +1,43 @@
+"""Starts an example on loopback. `examples/run` installs what it needs, and then calls this."""
+
+import argparse
+import asyncio
+import os
+import secrets
+import socket
+import threading
+
+import uvicorn
+from shop.crowd import crowd
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="examples/run", description="Start the example shop.")
+    parser.add_argument("--port", type=int, default=8000, help="a free one is taken if this is in use")
+    parser.add_argument("--crowd", type=int, default=15, help="simulated shoppers")
+    parser.add_argument("--no-crowd", dest="crowd", action="store_const", const=0, help="shop alone")
+    arguments = parser.parse_args()
+
+    port = free_port(arguments.port)
+    url = f"http://127.0.0.1:{port}"
+    workers = 3 if os.environ.get("WAITROOM_STORE", "").strip() else 1
+    os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
+    if arguments.crowd:
+        threading.Thread(target=asyncio.run, args=[crowd(url, arguments.crowd)], daemon=True).start()
+
+    store = f"Redis, {workers} workers" if workers > 1 else "embedded store"
+    print(f"Open {url}  ({store}, {arguments.crowd} simulated shoppers; Ctrl+C stops)", flush=True)
+    uvicorn.run("shop.app:app", port=port, workers=workers, log_level="warning")
+
+
+def free_port(wanted: int) -> int:
+    try:
+        probe = socket.create_server(("127.0.0.1", wanted))
+    except OSError:
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
+        return probe.getsockname()[1]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+"""The Python and the Lua machine give the same replies, and keep the cap and the order."""
+
+import asyncio
+import uuid
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from waitroom_mw.queue import pacing
+from waitroom_mw.queue.machine import OVERDUE
+from waitroom_mw.queue.protocol import Ask, Call, Configure, End, Extend, Intent, Memory, Pass, Reason, Wait
+from waitroom_mw.queue.settings import Settings
+from waitroom_mw.queue.stores import EmbeddedStore, RedisStore
+from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.breaker import Breaker
+from waitroom_mw.testing import ManualClock
+
+SWEEP = 4  # small enough for a dozen visitors to reach the bound
+
+room_settings = st.builds(
+    Settings,
+    capacity=st.integers(1, 4),
+    admit_per_minute=st.sampled_from([None, None, 2, 45.5]),
+    max_stay=st.just(60),
+    retention=st.sampled_from([0, 11, 60]),
+    max_waiting=st.sampled_from([3, 100, 100]),
+)
+picks = st.integers(0, 30)
+
+
+class Twins(RuleBasedStateMachine):
+    def __init__(self, url, runner):
+        super().__init__()
+        self.url, self.runner = url, runner
+        self.orders = {}  # id: order, of every ticket issued
+        self.present_until = {}  # id: when it turns away
+        self.seated = set()  # were ever admitted
+        self.memory = Memory(revision=0)
+        self.spare_epoch, self.active, self.lost_data = 0, 0, False
+
+    @initialize(chosen=room_settings)
+    def start(self, chosen):
+        self.settings, self.clock = chosen, ManualClock()
+        self.empty_stores()
+
+    def empty_stores(self):
+        backend = Backend.open(self.url, uuid.uuid4().hex, self.clock)
+        self.python = EmbeddedStore(self.clock, SWEEP)
+        self.lua = RedisStore(backend, Breaker(backend.redis, "test"), "room", SWEEP)
+
+    def call(self, *operations, **fields):
+        self.spare_epoch += 1
+        limits = pacing.limits(self.settings, 25, None)
+        call = Call(limits, self.memory, self.spare_epoch, operations=operations, **fields)
+        reply, twin = (self.runner.run(store.run(call)) for store in (self.python, self.lua))
+        assert reply == twin
+        assert list(map(type, reply.answers or ())) == list(map(type, twin.answers or ()))
+
+        seen = reply.snapshot
+        self.memory = Memory(
+            seen.epoch, seen.stamp, min(self.orders.values(), default=0), seen.floor, seen.revision
+        )
+        if not self.lost_data:
+            assert seen.active <= max(self.settings.capacity, self.active), "the cap"
+        self.active = seen.active
+        for operation, answer in zip(operations, reply.answers or (), strict=False):
+            self.check_order(operation, answer, seen)
+        return reply
+
+    def check_order(self, operation, answer, seen):
+        if isinstance(operation, End) and not isinstance(answer, Wait):
+            self.present_until.pop(operation.id, None)
+        if not isinstance(operation, Ask) or operation.intent == Intent.LOOK:
+            return
+        self.present_until.pop(operation.id, None)
+        if not isinstance(answer, Wait | Pass):
+            return
+        order = self.orders.setdefault(operation.id, answer.order)
+        ahead = [
+            id
+            for id, until in self.present_until.items()
+            if until > seen.now and id not in self.seated and self.orders[id] < order
+        ]
+        newcomer = operation.id not in self.seated and not self.lost_data
+        if isinstance(answer, Wait):
+            self.present_until[operation.id] = seen.now + answer.ttl + OVERDUE
+            assert not newcomer or answer.position > len(ahead), "nobody is overtaken"
+        else:
+            assert not newcomer or len(ahead) < self.settings.capacity, "a waiter's slot is not taken"
+            self.seated.add(operation.id)
+
+    def pick(self, number):
+        return list(self.orders)[-1 - number % len(self.orders)] if self.orders else "unknown"
+
+    def ask(self, number, intent, proof=0):
+        id = self.pick(number)
+        return Ask(id, intent, self.orders.get(id, 1), proof=proof)
+
+    @rule(count=st.integers(1, 7), twice=st.booleans())
+    def join(self, count, twice):
+        joins = [Ask(f"{n}-{self.spare_epoch}", Intent.JOIN) for n in range(count)]
+        before = self.call(*joins).totals.joined
+        if twice:
+            live = [join for join in joins if join.id in self.orders]
+            assert self.call(*live).totals.joined == before
+
+    @rule(numbers=st.lists(picks, max_size=8), intent=st.sampled_from([Intent.LOOK, Intent.POLL, Intent.ACT]))
+    def poll(self, numbers, intent):
+        self.call(*(self.ask(number, intent) for number in numbers))
+
+    @rule(seconds=st.sampled_from([0.001, 1, 3, 4, 5, 6, 12, 20, 61, 4000]), stay=st.lists(picks, max_size=3))
+    def time_passes(self, seconds, stay):
+        self.clock.advance(seconds)
+        self.call(engaged=[self.pick(number) for number in stay])
+
+    @rule(number=picks, age=st.sampled_from([0, 400]), hold=st.sampled_from([0, 0, 90_000]))
+    def extend(self, number, age, hold):
+        self.call(Extend(self.pick(number), age, hold))
+
+    @rule(number=picks, reason=st.sampled_from([Reason.COMPLETED, Reason.LEFT]))
+    def end(self, number, reason):
+        first = self.call(End(self.pick(number), reason))
+        assert self.call(End(self.pick(number), reason)).totals.completed == first.totals.completed
+
+    @rule(chosen=room_settings, reset=st.sampled_from([False, False, True]))
+    def configure(self, chosen, reset):
+        self.settings = chosen
+        self.call(Configure('{"é": "/"}', self.memory.revision + 1, reset))
+        if reset:
+            self.present_until.clear()
+        self.memory = self.memory._replace(revision=-1)
+        assert self.call().document == '{"é": "/"}'
+
+    @rule(seconds=st.sampled_from([2, 100]), stalled=st.booleans())
+    def gap(self, seconds, stalled):
+        before = self.call().snapshot
+        self.clock.advance(seconds)
+        after = self.call(deadline=before.time + 1000) if stalled else self.call(failed=True)
+        assert after.snapshot.now == before.now
+
+    @rule(numbers=st.lists(picks, max_size=3), how=st.sampled_from(["emptied", "went back", "vouched"]))
+    def data_is_lost(self, numbers, how):
+        self.lost_data = True
+        if how == "emptied":
+            self.empty_stores()
+        elif how == "went back":
+            self.memory = self.memory._replace(stamp=self.memory.stamp + 5)
+        time = self.call().snapshot.time
+        intent = Intent.VOUCH if how == "vouched" else Intent.POLL
+        self.call(*(self.ask(number, intent, time + 30_000 * (number % 2)) for number in numbers))
+
+
+class TwinsThatLoseNothing(Twins):
+    data_is_lost = None
+
+
+def test_both_machines_agree_and_keep_the_cap_and_the_order(redis_server):
+    with asyncio.Runner() as runner:
+        for twins in (TwinsThatLoseNothing, Twins):
+            run_state_machine_as_test(
+                lambda twins=twins: twins(redis_server.url, runner),
+                settings=settings(max_examples=60, stateful_step_count=50),
+            )
