@@ -6,15 +6,19 @@ import os
 import secrets
 import socket
 import threading
+from pathlib import Path
 
 import uvicorn
 from shop.crowd import crowd
 
+EXAMPLES = sorted(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))
+
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="examples/run", description="Start the example shop.")
+    parser = argparse.ArgumentParser(prog="examples/run", description="Start an example.")
+    parser.add_argument("example", nargs="?", default="shop", choices=EXAMPLES)
     parser.add_argument("--port", type=int, default=8000, help="a free one is taken if this is in use")
-    parser.add_argument("--crowd", type=int, default=15, help="simulated shoppers")
+    parser.add_argument("--crowd", type=int, default=15, help="simulated shoppers, for the shop")
     parser.add_argument("--no-crowd", dest="crowd", action="store_const", const=0, help="shop alone")
     arguments = parser.parse_args()
 
@@ -22,12 +26,12 @@ def main() -> None:
     url = f"http://127.0.0.1:{port}"
     workers = 3 if os.environ.get("WAITROOM_STORE", "").strip() else 1
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
-    if arguments.crowd:
+    if arguments.crowd and arguments.example == "shop":
         threading.Thread(target=asyncio.run, args=[crowd(url, arguments.crowd)], daemon=True).start()
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"
-    print(f"Open {url}  ({store}, {arguments.crowd} simulated shoppers; Ctrl+C stops)", flush=True)
-    uvicorn.run("shop.app:app", port=port, workers=workers, log_level="warning")
+    print(f"Open {url}  ({store}; Ctrl+C stops)", flush=True)
+    uvicorn.run(f"{arguments.example}.app:app", port=port, workers=workers, log_level="warning")
 
 
 def free_port(wanted: int) -> int:

@@ -27,6 +27,11 @@ def new_id() -> str:
     return token_hex(11)
 
 
+def digest(text: str) -> str:
+    """A user's text in a form that is safe, and short enough, for a Redis key."""
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+
+
 class Signer:
     """Signs for one purpose: what it signs is worthless for any other."""
 

@@ -5,7 +5,8 @@ import logging
 from starlette.types import ASGIApp, Message, Receive, Send
 
 from waitroom_mw.queue.protocol import End, Extend, Pass, Reason
-from waitroom_mw.web import caching, injection
+from waitroom_mw.runtime import caching
+from waitroom_mw.web import injection
 from waitroom_mw.web.gate import Gate, Standing
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.tickets import HEADER
@@ -14,7 +15,6 @@ from waitroom_mw.web.visit import SCOPE_KEY, Visit, late_wish, settle
 logger = logging.getLogger("waitroom_mw")
 
 LONG_RESPONSE = 0.5  # seconds from which a response's end is activity of its own
-_STARTS = frozenset({"http.response.start", "websocket.accept", "websocket.http.response.start"})
 
 
 class Admitted:
@@ -37,7 +37,7 @@ class Admitted:
 
         async def send_admitted(message: Message) -> None:
             nonlocal forward
-            if message["type"] not in _STARTS:
+            if message["type"] not in caching.RESPONSE_STARTS:
                 return await forward(message)
             status = message.get("status", 101)
             if completes and 200 <= status < 300 and request.method != "HEAD":

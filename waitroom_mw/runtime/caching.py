@@ -1,10 +1,13 @@
-"""Keeping admitted responses out of shared caches, which would hand them to those who wait."""
+"""Keeping one visitor's responses out of shared caches, which would hand them to others."""
 
 import functools
 import re
 from collections.abc import Iterable
 
 from waitroom_mw.runtime.cookies import Header
+
+RESPONSE_STARTS = frozenset({"http.response.start", "websocket.accept", "websocket.http.response.start"})
+"""The ASGI messages that carry response headers."""
 
 # CDNs and proxies obey these in preference to Cache-Control.
 _FOR_SHARED_CACHES = frozenset({

@@ -1,0 +1,312 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+import anyio.to_thread
+import httpx2
+import pytest
+from starlette.middleware import sessions as starlette_sessions
+from starlette.testclient import TestClient
+
+from tests.conftest import on_redis
+from tests.support.processes import RedisServer, Uvicorn, eventually
+from tests.support.session_app import Browser, build_session_app
+from tests.support.shop import SECRET
+from waitroom_mw import ConfigError, WaitingRoomMiddleware
+from waitroom_mw.sessions import SessionMiddleware, SessionStore, SessionValueError
+
+
+@pytest.fixture
+def worker(where, stack):
+    """Starts a worker, and gives a browser that visits it. On the embedded store all are one process."""
+
+    def new_store(**options):
+        return SessionStore(
+            **{"store": where["store"], "namespace": where["namespace"], "clock": where["clock"], **options}
+        )
+
+    embedded = None if where["store"] else new_store()
+
+    def worker(store_options=None, **options):
+        app = build_session_app()
+        store = new_store(**store_options) if store_options else embedded or new_store()
+        app.add_middleware(SessionMiddleware, secret_key=SECRET, store=store, **options)
+        browser = Browser(stack.enter_context(TestClient(app)))
+        browser.store = store
+        return browser
+
+    return worker
+
+
+@pytest.fixture
+def slow_request(stack):
+    """Starts a request that has loaded its session, and gives a function that lets it act and finish."""
+
+    def slow_request(browser, action):
+        loaded, go = threading.Event(), threading.Event()
+
+        async def slowly(session):
+            loaded.set()
+            await anyio.to_thread.run_sync(go.wait, 20)
+            action(session)
+
+        response = stack.enter_context(ThreadPoolExecutor()).submit(browser.call, slowly)
+        assert loaded.wait(20)
+        return lambda: (go.set(), response.result())[1]
+
+    return slow_request
+
+
+def test_it_works_like_starlettes_and_the_cookie_holds_no_data(worker):
+    browser = worker(session_cookie="sid", https_only=True, same_site="strict")
+    assert "set-cookie" not in browser.call(dict).headers
+    response = browser.call(lambda session: session.update({"a": "x" * 5000, ":version": [1], 7: None}))
+    assert response.headers["set-cookie"].endswith(
+        "Max-Age=1209600; Path=/; HttpOnly; SameSite=Strict; Secure"
+    )
+    assert response.headers["cache-control"] == "private"
+    assert len(browser.cookies["sid"]) < 80
+    assert browser.read() == {"a": "x" * 5000, ":version": [1], "7": None}
+    assert browser.call(dict).headers["vary"] == "Cookie"
+    browser.do(lambda session: session.clear())
+    assert browser.cookies == {}
+
+
+def test_nested_changes_and_changes_of_type_are_saved(worker):
+    browser = worker()
+    browser.write(cart={"items": [1]}, gone=1)
+    browser.do(lambda session: session["cart"]["items"].__setitem__(0, True))
+    browser.do(lambda session: session.pop("gone"))
+    assert browser.at(worker()).call(dict).text == '{"cart":{"items":[true]}}'
+
+
+@on_redis
+def test_one_hash_a_session_and_cached_reads_cost_nothing(worker, redis_server, where):
+    browser = worker({"clock": None})
+    browser.write(a=1, b=[2])
+    (key,) = redis_server.do("KEYS", where["namespace"] + "*:session:*")
+    before = redis_server.scripts_run()
+    assert all(
+        "set-cookie" not in browser.call(lambda session: session.update(a=1)).headers for _ in range(200)
+    )
+    assert redis_server.scripts_run() - before < 20, "only the syncs"
+    assert redis_server.do("HMGET", key, "a", "b", ":version") == ["1", "[2]", "1"]
+
+
+@on_redis
+def test_concurrent_misses_make_one_fetch(worker, redis_server):
+    browser, cold = worker(), worker()
+    browser.write(a=1)
+
+    async def rush():
+        transport = httpx2.ASGITransport(cold.client.app)
+        async with httpx2.AsyncClient(transport=transport, headers=browser.cookie_header) as client:
+            await asyncio.gather(*(client.get("http://shop/plain") for _ in range(50)))
+
+    def fetches():
+        return redis_server.do("INFO", "commandstats").get("cmdstat_hgetall", {"calls": 0})["calls"]
+
+    before = fetches()
+    cold.client.portal.call(rush)
+    assert fetches() - before == 1
+
+
+@pytest.mark.parametrize("bound", [{"cache_entries": 3}, {"cache_bytes": 10_000}])
+def test_the_cache_is_bounded(worker, bound):
+    first = worker(bound)
+    browsers = [Browser(first.client) for _ in range(10)]
+    for browser in browsers:
+        browser.write(text="x" * 1000)
+    assert len(first.store.client.cache.copies) == 3
+    assert all(browser.read() for browser in browsers)
+
+
+def test_parallel_writes_lose_nothing_in_whichever_order_the_cookies_arrive(worker, slow_request):
+    browser, other = worker(), worker()
+    browser.write(start=0)
+    finish = slow_request(browser.at(other), lambda session: session.update(slow=1))
+    browser.write(quick=1)
+    older = browser.cookies["session"]
+    finish()
+    browser.cookies["session"] = older
+    assert browser.read() == {"start": 0, "slow": 1, "quick": 1}
+
+
+def test_a_browser_reads_its_own_writes_on_any_worker(worker):
+    one = worker()
+    two = one.at(worker())
+    for count in range(10):
+        one.write(count=count)
+        assert two.read() == {"count": count}
+        one, two = two, one
+
+
+def test_a_logout_holds_on_every_worker_within_a_second(worker, clock):
+    browser = worker()
+    browser.write(a=1)
+    thief = browser.stolen().at(worker())
+    assert thief.read() == {"a": 1}
+    browser.do(lambda session: session.clear())
+    clock.advance(1.01)
+    assert thief.read() == {}
+
+
+@pytest.mark.parametrize(
+    "action", [lambda session: session.update(b=2), lambda session: session.regenerate()]
+)
+def test_a_slow_request_cannot_bring_a_session_back(worker, slow_request, action):
+    browser = worker()
+    browser.write(a=1)
+    slow = browser.stolen()
+    finish = slow_request(slow, action)
+    browser.do(lambda session: session.clear())
+    assert "set-cookie" not in finish().headers
+    assert slow.read() == {}
+
+
+def test_the_idle_timeout_slides_and_max_age_does_not(worker, clock):
+    idle, busy = worker(), worker(max_age=3 * 86_400)
+    idle.write(a=1)
+    busy.write(a=1)
+    clock.advance(86_399)
+    assert idle.read() == busy.read() == {"a": 1}
+    clock.advance(86_399)
+    assert busy.read() == {"a": 1}
+    clock.advance(1)
+    assert idle.read() == {}
+    clock.advance(86_398)
+    assert busy.read() == {"a": 1}
+    clock.advance(3)
+    assert busy.read() == {}
+
+
+@on_redis
+def test_renewal_goes_behind_the_request(worker, redis_server, where):
+    browser = worker({"clock": None}, idle_timeout=20)
+    browser.write(a=1)
+    (key,) = redis_server.do("KEYS", where["namespace"] + "*:session:*")
+    first = redis_server.do("HGET", key, ":used")
+    assert eventually(lambda: browser.read() and redis_server.do("HGET", key, ":used") != first)
+
+
+def test_a_flash_waits_until_asked_for_and_comes_once(worker):
+    browser = worker()
+    browser.do(lambda session: [session.flash("one"), session.flash({"n": 2}), session.flash(3, "error")])
+    tabs = [browser.stolen().at(worker()) for _ in range(4)]
+    assert [tab.read() for tab in tabs] == [{}] * 4
+    with ThreadPoolExecutor() as pool:
+        taken = list(pool.map(lambda tab: tab.do(lambda session: session.take_flashes()), tabs))
+    assert sorted(taken, key=len) == [[], [], [], ["one", {"n": 2}]]
+    assert browser.do(lambda session: session.take_flashes("error")) == [3]
+
+
+def test_values_scoped_to_a_page(worker):
+    browser = worker()
+    browser.do(lambda session: session.page().update(sort="price", tab=1), "/list")
+    browser.do(lambda session: session.page("/list").pop("tab"), "/other")
+    assert browser.do(lambda session: [session.page(), session], "/list") == [{"sort": "price"}, {}]
+    assert browser.do(lambda session: session.page(), "/other") == {}
+
+
+def test_login_user_data_and_ending_all_sessions(worker, clock):
+    async def login(session):
+        session.regenerate(user="{a} 1")
+        data = await session.user_data()
+        data["logins"] = data.get("logins", 0) + 1
+        return data
+
+    phone, laptop, stranger = worker(), worker(), worker()
+    stranger.do(lambda session: session.regenerate(user=2))
+    phone.write(cart=[1])
+    fixated = phone.stolen()
+    assert [phone.do(login), laptop.do(login)] == [{"logins": 1}, {"logins": 2}]
+    assert (phone.read(), fixated.read()) == ({"cart": [1]}, {})
+
+    laptop.do(lambda session: session.store.end_sessions(session.user))
+    clock.advance(1.01)
+    assert [each.do(lambda session: session.user) for each in (phone, laptop, stranger)] == [None, None, "2"]
+    assert phone.do(login) == {"logins": 3}
+
+
+def test_websockets_read_and_write_it(worker):
+    browser = worker()
+    browser.write(a=1)
+    with browser.client.websocket_connect("/socket", headers=browser.cookie_header) as socket:
+        assert socket.receive_json() == {"a": 1}
+        socket.send_text("hello")
+        socket.receive()
+        assert eventually(lambda: browser.read() == {"a": 1, "said": "hello"})
+
+
+@pytest.mark.parametrize("value", [datetime(2030, 1, 1), {1}, b"x", float("nan"), "x" * 70_000], ids=type)
+def test_a_bad_value_names_its_key_and_loses_nothing(worker, value):
+    browser = worker()
+    browser.write(a=1)
+    with pytest.raises(SessionValueError, match="'culprit'"):
+        browser.write(a=2, culprit=value)
+    assert browser.read() == {"a": 1}
+
+
+def test_starlettes_cookie_sessions_move_in_by_themselves(worker):
+    old = Browser(TestClient(starlette_sessions.SessionMiddleware(build_session_app(), SECRET)))
+    old.write(text="x" * 1000)
+    replay = old.stolen()
+    browser = old.at(worker())
+    assert browser.read() == {"text": "x" * 1000}
+    assert len(browser.cookies["session"]) < 100
+    browser.do(lambda session: session.clear())
+    assert replay.at(worker()).read() == {}
+
+
+def test_the_old_store_is_asked_once_and_off_the_loop(worker):
+    threads = []
+
+    def load(cookie):
+        threads.append(threading.current_thread())
+        return {"id": 7} if cookie == "known" else None
+
+    browser = worker(legacy_cookie="old", legacy_loader=load, legacy_user_key="id")
+    for cookie, user in (("known", "7"), ("unknown", None)) * 2:
+        browser.cookies = {"old": cookie}
+        assert browser.do(lambda session: session.user) == user
+    assert len(threads) == 2
+    assert browser.client.portal.call(threading.current_thread) not in threads
+
+
+def test_the_example_moves_in_from_a_sql_table(store, tmp_path, stack):
+    env = {"WAITROOM_SECRET": SECRET, "WAITROOM_STORE": store or "", "OLD_DATABASE": str(tmp_path / "old.db")}
+    server = stack.enter_context(Uvicorn(tmp_path, "examples.sessions.app:app", env=env))
+    with httpx2.Client(base_url=server.url, follow_redirects=True, trust_env=False) as client:
+        assert "User: demo" in client.post("/old-login").text
+        assert "lantern&#x27;, &#x27;candle" in client.post("/add").text
+        assert "User: None" in client.post("/logout").text
+
+
+@on_redis
+def test_without_redis_it_never_pretends(worker, tmp_path, clock):
+    with RedisServer(tmp_path) as server:
+        browser = worker({"store": server.url})
+        browser.write(a=1)
+    assert browser.call(lambda session: session.update(a=2)).status_code == 503
+    clock.advance(1.01)
+    assert browser.call(dict).status_code == 503
+    assert browser.get("/plain").status_code == 200
+    assert Browser(browser.client).read() == {}
+
+
+@on_redis
+def test_beside_a_room_it_shares_the_connections(where, redis_server):
+    url = where["store"] + "?client_name=shared"
+    app = build_session_app()
+    app.add_middleware(SessionMiddleware, SECRET, store=url, namespace=where["namespace"])
+    with TestClient(WaitingRoomMiddleware(app, paths=["/"], capacity=1, **{**where, "store": url})) as client:
+        Browser(client).write(a=1)
+        assert [each["name"] for each in redis_server.do("CLIENT LIST")].count("shared") == 1
+
+
+def test_a_bad_option_stops_the_server():
+    app = build_session_app()
+    app.add_middleware(SessionMiddleware, secret_key=SECRET, idle_timeout=0)
+    with pytest.raises(ConfigError, match="idle_timeout=0"), TestClient(app):
+        pass

@@ -1,0 +1,79 @@
+"""One uvicorn worker on one core. wrk, Redis and everything else on another."""
+
+import contextlib
+import os
+import re
+import statistics
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.support.processes import RedisServer, Uvicorn, program
+
+APP_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+CONNECTIONS = 64
+BARE = "bare route"
+
+
+def request(path, *headers, method="GET"):
+    lines = [f"{method} {path} HTTP/1.1", "Host: shop", *headers]
+    return "\r\n".join(lines) + "\r\n\r\n"
+
+
+@dataclass
+class Row:
+    name: str
+    server: Uvicorn
+    requests: Callable[[], list[str]]
+    """Called before each round."""
+    refused: bool = False
+    """Whether every response is to be a refusal, and not a success."""
+    rates: list[float] = field(default_factory=list)
+
+
+@dataclass
+class Bench:
+    folder: Path
+    stack: contextlib.ExitStack
+    redis: RedisServer
+    rounds: int
+    seconds: int
+    only: str
+
+    def serve(self, factory, **options):
+        flags = ("--factory", "--loop", "uvloop", "--http", "httptools")
+        server = self.stack.enter_context(Uvicorn(self.folder, factory, *flags, **options))
+        os.sched_setaffinity(server.process.pid, {APP_CORE})
+        return server
+
+    def wrk(self, row, seconds):
+        """Requests a second."""
+        file = self.folder / "requests"
+        file.write_text("\0".join(row.requests()) + "\0", newline="")
+        script = Path(__file__).with_name("requests.lua")
+        command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", script, row.server.url]
+        report = subprocess.run([*command, "--", file], capture_output=True, text=True, check=True).stdout
+        total = int(re.search(r"(\d+) requests in", report)[1])
+        refused = int(re.search(r"Non-2xx or 3xx responses: (\d+)|$", report)[1] or 0)
+        assert refused == (total if row.refused else 0), f"{row.name}: {report}{row.server.output}"
+        assert "Traceback" not in row.server.output, row.server.output
+        return float(re.search(r"Requests/sec:\s*([\d.]+)", report)[1])
+
+    def compare(self, title, rows, beside):
+        """Each ratio is the median of the rounds' own ratios, so drift between rounds cancels out."""
+        rows = [row for row in rows if row.name in (BARE, beside) or re.search(self.only, row.name)]
+        for row in rows:
+            self.wrk(row, 1)
+        for _ in range(self.rounds):
+            for row in rows:
+                row.rates.append(self.wrk(row, self.seconds))
+        by_name = {row.name: row for row in rows}
+        print(f"| {title} | requests/s | of the bare route | times {beside} |\n|---|--:|--:|--:|")
+        for row in rows:
+            bare, other = (
+                statistics.median(a / b for a, b in zip(row.rates, by_name[name].rates, strict=True))
+                for name in (BARE, beside)
+            )
+            print(f"| {row.name} | {statistics.median(row.rates):,.0f} | {bare:.2f} | {other:.1f} |")
+        print(flush=True)

@@ -1,0 +1,64 @@
+"""An app whose handler runs whatever the test hands it."""
+
+import inspect
+import itertools
+
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route, WebSocketRoute
+
+from tests.support.shop import Visitor
+
+_actions, _numbers = {}, itertools.count()
+
+
+async def run_action(request):
+    result = _actions.pop(request.query_params["action"])(request.session)
+    return JSONResponse(await result if inspect.isawaitable(result) else result)
+
+
+async def socket(websocket):
+    await websocket.accept()
+    await websocket.send_json(websocket.session)
+    websocket.session["said"] = await websocket.receive_text()
+    await websocket.close()
+
+
+def build_session_app():
+    return Starlette(
+        routes=[
+            Route("/plain", lambda request: JSONResponse("no session needed")),
+            WebSocketRoute("/socket", socket),
+            Route("/{page:path}", run_action),
+        ]
+    )
+
+
+class Browser(Visitor):
+    def call(self, action, path="/"):
+        number = str(next(_numbers))
+        _actions[number] = action
+        return self.get(path, params={"action": number})
+
+    def do(self, action, path="/"):
+        response = self.call(action, path)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def read(self):
+        return self.do(dict)
+
+    def write(self, **values):
+        return self.do(lambda session: session.update(values))
+
+    def at(self, other):
+        """This browser, with the same cookies, at the worker of another."""
+        twin = Browser(other.client)
+        twin.cookies = self.cookies
+        return twin
+
+    def stolen(self):
+        """A browser with a copy of the cookies as they are now."""
+        twin = Browser(self.client)
+        twin.cookies = dict(self.cookies)
+        return twin

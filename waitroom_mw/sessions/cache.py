@@ -1,0 +1,58 @@
+"""A worker's copies of sessions, bounded in entries and in bytes."""
+
+import json
+import marshal
+from collections import OrderedDict
+
+from waitroom_mw.sessions import fields as codec
+from waitroom_mw.sessions.fields import Fields
+
+OVERHEAD = 600  # bytes that an entry takes beside its data, roughly
+# marshal never sees outside data. It is the quickest deep copy of what JSON has decoded, and in this
+# version equal bytes mean equal values, so it also finds nested changes.
+MARSHAL_VERSION = 2
+
+
+class Copy:
+    """One version of a session. Version 0 says that there is no such session."""
+
+    __slots__ = ("fields", "frozen", "id", "renew_at", "size", "sure_until", "version")
+
+    def __init__(self, id: str | None, version: int, fields: Fields) -> None:
+        self.id = id
+        self.version = version
+        self.fields = fields
+        self.frozen = marshal.dumps(codec.to_values(fields), MARSHAL_VERSION)
+        self.size = OVERHEAD + len(self.frozen) + codec.size(fields) + 100 * len(fields)
+        self.sure_until = self.renew_at = float("inf")
+
+    @property
+    def user(self) -> str | None:
+        user: str | None = json.loads(self.fields[codec.USER]) if codec.USER in self.fields else None
+        return user
+
+
+NO_SESSION = Copy(None, 0, {})
+
+
+class Cache:
+    def __init__(self, entries: int, size: int) -> None:
+        self.copies: OrderedDict[str, Copy] = OrderedDict()
+        """The least recently used first."""
+        self.size = 0
+        self._most_entries = entries
+        self._most_bytes = size
+
+    def put(self, id: str, copy: Copy) -> None:
+        self.drop(id)
+        self.copies[id] = copy
+        self.size += copy.size
+        while len(self.copies) > self._most_entries or self.size > self._most_bytes:
+            self.size -= self.copies.popitem(last=False)[1].size
+
+    def drop(self, id: str) -> None:
+        if copy := self.copies.pop(id, None):
+            self.size -= copy.size
+
+    def clear(self) -> None:
+        self.copies, self.size = OrderedDict(), 0

@@ -1,0 +1,87 @@
+"""Taking over a session from the app's old store, once, so that the switch logs nobody out."""
+
+import asyncio
+import base64
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeAlias
+
+import anyio.to_thread
+import itsdangerous
+
+from waitroom_mw.runtime.batching import GroupCommit
+from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.runtime.signing import digest
+from waitroom_mw.sessions import fields as codec
+from waitroom_mw.sessions.cache import NO_SESSION, Copy
+from waitroom_mw.sessions.protocol import Load, Save
+from waitroom_mw.sessions.session import Policy
+
+Values: TypeAlias = Mapping[str, Any] | None
+Loader: TypeAlias = Callable[[str], Values | Awaitable[Values]]
+
+REMEMBER_FOR = 90 * 86_400_000  # so that the old cookie cannot undo a logout
+LONGEST_COOKIE = 4096
+
+
+def starlette_cookies(secrets: tuple[str, ...], max_age: int | None) -> Callable[[str], Values]:
+    """Reads the cookies of Starlette's own SessionMiddleware, which hold the data itself."""
+    signer = itsdangerous.TimestampSigner(secrets)
+
+    def load(cookie: str) -> Values:
+        try:
+            values = json.loads(base64.b64decode(signer.unsign(cookie, max_age)))
+        except (itsdangerous.BadSignature, ValueError):
+            return None
+        return values if isinstance(values, dict) else None
+
+    return load
+
+
+class Mover:
+    """The new id follows from the old cookie, so parallel first requests all land in one session."""
+
+    def __init__(self, policy: Policy, loader: Loader, user_key: str | None) -> None:
+        self._policy = policy
+        self._loader = loader
+        self._user_key = user_key
+        self._asked: Recent[str, bool] = Recent(10_000)  # ids that the old store has no more to say on
+        self._batches: GroupCommit[str, Copy | BaseException] = GroupCommit(self._move_all, 32)
+
+    async def session_for(self, cookie: str) -> Copy:
+        if len(cookie) > LONGEST_COOKIE:
+            return NO_SESSION
+        result = await self._batches.submit(cookie)
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+    async def _move_all(self, cookies: list[str]) -> list[Copy | BaseException]:
+        distinct = list(set(cookies))
+        moved = await asyncio.gather(*map(self._move, distinct), return_exceptions=True)
+        return [moved[distinct.index(cookie)] for cookie in cookies]
+
+    async def _move(self, cookie: str) -> Copy:
+        store, lifetime, limit = self._policy
+        load = Load(digest(cookie), lifetime, float("inf"))
+        copy = await store.client.load(load)
+        if copy.id or load.id in self._asked:
+            return copy
+        values = await anyio.to_thread.run_sync(self._loader, cookie)
+        if inspect.isawaitable(values):
+            values = await values
+        if values:
+            fields, _ = codec.difference({}, codec.from_values(values), limit)
+            user = values.get(self._user_key) if self._user_key else None
+            if user is not None:
+                user = str(user)
+                fields[codec.USER] = json.dumps(user)
+            remember_for = max(REMEMBER_FOR, lifetime.max_age)
+            await store.client.send(
+                Save(load.id, lifetime, user, fields, create=True, remember_for=remember_for)
+            )
+            store.client.cache.drop(load.id)
+            copy = await store.client.load(load)
+        self._asked.put(load.id, True)
+        return copy

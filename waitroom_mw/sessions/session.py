@@ -1,0 +1,201 @@
+"""`request.session`: a dict that knows what one request did to it."""
+
+import json
+import marshal
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.runtime.signing import new_id
+from waitroom_mw.sessions import fields as codec
+from waitroom_mw.sessions.cache import MARSHAL_VERSION, NO_SESSION, Copy
+from waitroom_mw.sessions.fields import Fields
+from waitroom_mw.sessions.protocol import Delete, Lifetime, Operation, Save, Take, UserData
+from waitroom_mw.sessions.store import SessionStore
+
+
+class Policy(NamedTuple):
+    store: SessionStore
+    lifetime: Lifetime
+    max_size: int
+
+
+@dataclass
+class _Beyond:
+    """What a request did beyond the dict. Most do nothing of it, and never make one."""
+
+    pages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    flashes: Fields = field(default_factory=dict)
+    user_data: dict[str, tuple[Fields, dict[str, Any]]] = field(default_factory=dict)
+    user: str | None = None
+    regenerate: bool = False
+    ended: Copy | None = None
+
+
+class Session(dict[str, Any]):
+    """Changes, nested ones included, are saved before the response starts."""
+
+    accessed = False
+    _beyond: _Beyond | None = None
+    _policy: Policy
+    _copy: Copy
+    _path: str
+
+    @classmethod
+    def of(cls, copy: Copy, policy: Policy, path: str) -> "Session":
+        session = cls(marshal.loads(copy.frozen))
+        session._policy, session._copy, session._path = policy, copy, path
+        return session
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return dict, (dict(self),)  # a copy is plain data
+
+    def mark_accessed(self) -> None:
+        self.accessed = True
+
+    def mark_modified(self) -> None:
+        """Starlette's own session needs this after a nested change. Here it is found anyway."""
+        self.accessed = True
+
+    @property
+    def store(self) -> SessionStore:
+        return self._policy.store
+
+    @property
+    def user(self) -> str | None:
+        """Whom `regenerate` tied the session to."""
+        return self._beyond.user if self._beyond and self._beyond.user is not None else self._copy.user
+
+    def clear(self) -> None:
+        """End the session, on every worker. Whatever is stored afterwards starts a new one."""
+        super().clear()
+        before = self._extras()
+        self._beyond = _Beyond(user_data=before.user_data, ended=before.ended or self._copy)
+        self._copy = NO_SESSION
+
+    def regenerate(self, user: str | int | None = None) -> None:
+        """Move the session to a new id, as every login should, and tie it to `user`."""
+        extras = self._extras()
+        extras.regenerate = True
+        extras.user = extras.user if user is None else str(user)
+
+    def page(self, name: str | None = None) -> dict[str, Any]:
+        """A dict of its own for one page, by default this request's path."""
+        prefix, pages = codec.page_prefix(self._path if name is None else name), self._extras().pages
+        if prefix not in pages:
+            pages[prefix] = codec.to_values(codec.under(prefix, self._copy.fields))
+        return pages[prefix]
+
+    def flash(self, value: object, kind: str = "message") -> None:
+        """Keep a value until `take_flashes` asks for it."""
+        flashes = self._extras().flashes
+        order = f"{self._copy.version:010}{len(flashes):06}{new_id()[:8]}"
+        flashes[codec.flash_prefix(kind) + order] = codec.dump(f"flash {kind}", value)
+
+    async def take_flashes(self, kind: str = "message") -> list[Any]:
+        """The flashed values, oldest first. Of all requests on all workers, one gets each."""
+        prefix, extras, copy = codec.flash_prefix(kind), self._extras(), self._copy
+        taken: Fields = {}
+        if copy.id and codec.under(prefix, copy.fields):
+            (result,) = await self.store.client.send(Take(copy.id, prefix, new_id()))
+            taken = result.fields
+        own = [extras.flashes.pop(name) for name in list(extras.flashes) if name.startswith(prefix)]
+        return [json.loads(text) for text in [*(taken[name] for name in sorted(taken)), *own]]
+
+    async def user_data(self) -> dict[str, Any]:
+        """A dict that outlives the session, and that all of the user's devices share."""
+        user, loaded = self.user, self._extras().user_data
+        if user is None:
+            raise LookupError("the session has no user: call regenerate(user=...) at login")
+        if user not in loaded:
+            (result,) = await self.store.client.send(UserData(user, {}))
+            loaded.setdefault(user, (result.fields, codec.to_values(result.fields)))
+        return loaded[user][1]
+
+    def _extras(self) -> _Beyond:
+        self.accessed = True
+        if self._beyond is None:
+            self._beyond = _Beyond()
+        return self._beyond
+
+    # For the middleware
+
+    def untouched(self) -> bool:
+        try:
+            return self._beyond is None and marshal.dumps(self.copy(), MARSHAL_VERSION) == self._copy.frozen
+        except ValueError:
+            return False
+
+    async def save(self, *, can_set_cookie: bool) -> Copy | None:
+        """Write what changed, in one round trip. Returns the session for the cookie, if that must change."""
+        extras, copy, (store, lifetime, limit) = self._beyond or _Beyond(), self._copy, self._policy
+        after = self._fields(extras)
+        changed, removed = codec.difference(copy.fields, after, limit)
+        operations: list[Operation] = []
+        user_data = {user: (codec.from_values(data), data) for user, (_, data) in extras.user_data.items()}
+        for user, (now, _) in user_data.items():
+            if any(changes := codec.difference(extras.user_data[user][0], now, limit)):
+                operations.append(UserData(user, *changes))
+        ended = extras.ended and extras.ended.id
+        if extras.ended and ended:
+            operations.append(Delete(ended, extras.ended.user))
+        save = None
+        if changed or removed or (extras.regenerate and copy.id):
+            id = copy.id if copy.id and not extras.regenerate else new_id()
+            if id != copy.id and not can_set_cookie:
+                raise RuntimeError("a session cannot begin or be regenerated after the response has started")
+            previous = copy.id if id != copy.id else None
+            save = Save(id, lifetime, self.user, changed, removed, create=not copy.id, previous=previous)
+            operations.append(save)
+
+        results = await store.client.send(*operations) if operations else []
+        self._beyond = _Beyond(extras.pages, user_data=user_data) if extras.pages or user_data else None
+        if save is None:
+            return NO_SESSION if ended else None
+        self._copy = Copy(save.id, results[-1].version, after)
+        return self._copy if self._copy.version else None  # it has ended meanwhile, and stays so
+
+    def _fields(self, extras: _Beyond) -> Fields:
+        pages = tuple(extras.pages)
+        fields = {
+            name: text
+            for name, text in self._copy.fields.items()
+            if not (codec.is_value(name) or name.startswith(pages))
+        }
+        for prefix, values in extras.pages.items():
+            fields |= {prefix + name: text for name, text in codec.from_values(values).items()}
+        if extras.user is not None:
+            fields[codec.USER] = json.dumps(extras.user)
+        return fields | extras.flashes | codec.from_values(self)
+
+
+class Unavailable(MutableMapping[str, Any]):
+    """Stands in for a session that could not be loaded. It never passes for an empty one."""
+
+    def __init__(self) -> None:
+        self.needed = False
+
+    def _refuse(self, *_: object) -> NoReturn:
+        self.needed = True
+        raise StoreUnavailableError("the session cannot be loaded while Redis is unavailable")
+
+    def __getitem__(self, key: str) -> Any:
+        self._refuse()
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._refuse()
+
+    def __delitem__(self, key: str) -> None:
+        self._refuse()
+
+    def __iter__(self) -> Iterator[str]:
+        self._refuse()
+
+    def __len__(self) -> int:
+        self._refuse()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(Session, name):
+            raise AttributeError(name)
+        self._refuse()
