@@ -81,6 +81,28 @@ def test_nested_changes_and_changes_of_type_are_saved(worker):
     assert browser.at(worker()).call(dict).text == '{"cart":{"items":[true]}}'
 
 
+@pytest.mark.parametrize(
+    "reach",
+    [
+        lambda session: session.get("cart"),
+        lambda session: dict(session)["cart"],
+        lambda session: {**session}["cart"],
+        lambda session: ({} | session)["cart"],
+        lambda session: session.copy()["cart"],
+        lambda session: next(iter(session.values())),
+        lambda session: next(iter(session.items()))[1],
+        lambda session: session.setdefault("cart", None),
+    ],
+)
+def test_a_nested_value_is_the_requests_own_however_it_is_reached(worker, reach):
+    browser = worker()
+    browser.write(cart=[1])
+    browser.do(lambda session: reach(session).append(2))
+    with pytest.raises(ZeroDivisionError):
+        browser.do(lambda session: reach(session).append(3) or 1 / 0)
+    assert browser.do(lambda session: session) == {"cart": [1, 2]}
+
+
 @on_redis
 def test_one_hash_a_session_and_cached_reads_cost_nothing(worker, redis_server, where):
     browser = worker({"clock": None})
@@ -112,7 +134,7 @@ def test_concurrent_misses_make_one_fetch(worker, redis_server):
     assert fetches() - before == 1
 
 
-@pytest.mark.parametrize("bound", [{"cache_entries": 3}, {"cache_bytes": 10_000}])
+@pytest.mark.parametrize("bound", [{"cache_entries": 3}, {"cache_bytes": 13_000}])
 def test_the_cache_is_bounded(worker, bound):
     first = worker(bound)
     browsers = [Browser(first.client) for _ in range(10)]

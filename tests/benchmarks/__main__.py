@@ -16,8 +16,8 @@ SUITES = ("sessions",)
 
 parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; by default all")
-parser.add_argument("--rounds", type=int, default=7)
-parser.add_argument("--seconds", type=int, default=2, help="of one contender in one round")
+parser.add_argument("--rounds", type=int, default=40)
+parser.add_argument("--seconds", type=float, default=0.25, help="of one contender in one round")
 parser.add_argument("--only", default="", help="a pattern for the rows to run, beside the bare route")
 arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):

@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import random
 import re
+import signal
 import statistics
 import subprocess
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +41,7 @@ class Bench:
     stack: contextlib.ExitStack
     redis: RedisServer
     rounds: int
-    seconds: int
+    seconds: float
     only: str
 
     def serve(self, factory, **options):
@@ -52,8 +55,24 @@ class Bench:
         file = self.folder / "requests"
         file.write_text("\0".join(row.requests()) + "\0", newline="")
         script = Path(__file__).with_name("requests.lua")
-        command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", script, row.server.url]
-        report = subprocess.run([*command, "--", file], capture_output=True, text=True, check=True).stdout
+        command = [
+            program("wrk"),
+            "-t1",
+            f"-c{CONNECTIONS}",
+            "-d1h",
+            "-s",
+            script,
+            row.server.url,
+            "--",
+            file,
+        ]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
+            try:
+                wrk.stdout.readline()  # it has read the file
+                time.sleep(seconds)  # wrk's own shortest run is too long for a noisy machine
+            finally:
+                wrk.send_signal(signal.SIGINT)
+            report = wrk.stdout.read()
         total = int(re.search(r"(\d+) requests in", report)[1])
         refused = int(re.search(r"Non-2xx or 3xx responses: (\d+)|$", report)[1] or 0)
         assert refused == (total if row.refused else 0), f"{row.name}: {report}{row.server.output}"
@@ -65,8 +84,9 @@ class Bench:
         rows = [row for row in rows if row.name in (BARE, beside) or re.search(self.only, row.name)]
         for row in rows:
             self.wrk(row, 1)
+        shuffler = random.Random(0)
         for _ in range(self.rounds):
-            for row in rows:
+            for row in shuffler.sample(rows, len(rows)):
                 row.rates.append(self.wrk(row, self.seconds))
         by_name = {row.name: row for row in rows}
         print(f"| {title} | requests/s | of the bare route | times {beside} |\n|---|--:|--:|--:|")

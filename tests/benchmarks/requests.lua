@@ -3,6 +3,8 @@ local requests, sent = {}, 0
 
 function init(args)
   for text in io.open(args[1], 'rb'):read('*a'):gmatch('(%Z+)%z') do requests[#requests + 1] = text end
+  print('ready')
+  io.stdout:flush()
 end
 
 function request()

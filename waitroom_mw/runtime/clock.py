@@ -1,6 +1,7 @@
 """Time, real or moved by hand."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 from waitroom_mw.runtime.options import Duration
@@ -11,14 +12,10 @@ class Clock:
 
     def __init__(self) -> None:
         self.manual = False
-        self._time = self._monotonic = self._advanced = 0.0
-
-    def time(self) -> float:
+        self.time: Callable[[], float] = time.time
         """Seconds since the Unix epoch."""
-        return self._time + self._advanced if self.manual else time.time()
-
-    def monotonic(self) -> float:
-        return self._monotonic + self._advanced if self.manual else time.monotonic()
+        self.monotonic: Callable[[], float] = time.monotonic
+        self._advanced = 0.0
 
     def advance(self, seconds: Duration) -> None:
         if isinstance(seconds, timedelta):
@@ -27,7 +24,9 @@ class Clock:
             raise ValueError(f"cannot advance by {seconds!r} seconds: time only moves forward")
         if not self.manual:
             # Whole seconds keep sums such as 0.1 + 299.9 exact to the millisecond.
-            self._time, self._monotonic = int(time.time()) + 1, int(time.monotonic()) + 1
+            wall, steady = int(time.time()) + 1, int(time.monotonic()) + 1
+            self.time = lambda: wall + self._advanced
+            self.monotonic = lambda: steady + self._advanced
             self.manual = True
         self._advanced += seconds
 

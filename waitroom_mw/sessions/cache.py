@@ -3,27 +3,38 @@
 import json
 import marshal
 from collections import OrderedDict
+from typing import Any
 
 from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.fields import Fields
 
 OVERHEAD = 600  # bytes that an entry takes beside its data, roughly
-# marshal never sees outside data. It is the quickest deep copy of what JSON has decoded, and in this
-# version equal bytes mean equal values, so it also finds nested changes.
-MARSHAL_VERSION = 2
+CONTAINER = 150  # and each field, list or dict
+
+
+def marshalled(values: dict[str, Any]) -> bytes:
+    """marshal never sees outside data. It is the quickest deep copy of what JSON has decoded, and in
+    version 2 equal bytes mean equal values, so it also finds nested changes.
+    """
+    try:
+        return marshal.dumps(values.copy(), 2)
+    except ValueError:  # a value of the app's own class, which only JSON can judge
+        return b""
 
 
 class Copy:
     """One version of a session. Version 0 says that there is no such session."""
 
-    __slots__ = ("fields", "frozen", "id", "renew_at", "size", "sure_until", "version")
+    __slots__ = ("fields", "frozen", "id", "renew_at", "size", "sure_until", "values", "version")
 
-    def __init__(self, id: str | None, version: int, fields: Fields) -> None:
+    def __init__(self, id: str | None, version: int, fields: Fields, frozen: bytes = b"") -> None:
         self.id = id
         self.version = version
         self.fields = fields
-        self.frozen = marshal.dumps(codec.to_values(fields), MARSHAL_VERSION)
-        self.size = OVERHEAD + len(self.frozen) + codec.size(fields) + 100 * len(fields)
+        self.values = marshal.loads(frozen) if frozen else codec.to_values(fields)
+        self.frozen = frozen or marshalled(self.values)
+        containers = len(fields) + self.frozen.count(b"{") + self.frozen.count(b"[")
+        self.size = OVERHEAD + 2 * len(self.frozen) + codec.size(fields) + CONTAINER * containers
         self.sure_until = self.renew_at = float("inf")
 
     @property

@@ -6,7 +6,7 @@ sets a short-lived second cookie that has every worker fetch.
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from waitroom_mw.runtime.cookies import CookieOptions, CookiePolicy, CookieReader, Header
@@ -15,6 +15,8 @@ from waitroom_mw.sessions.cache import Copy
 
 FORMAT = "1"
 VERIFIED = 50_000
+CACHED_HEADERS = 10_000
+CACHED_LENGTH = 1024
 RACE_LASTS = 3  # seconds; by then every cache has heard of both writes
 
 
@@ -34,13 +36,9 @@ class SessionCookie:
         self._race_policy = CookiePolicy({**attributes, "max_age": RACE_LASTS})
         self._signer = Signer(secrets, "session")
         self._decode = functools.lru_cache(VERIFIED)(self._verify)
+        self.read_cached = functools.lru_cache(CACHED_HEADERS)(self.read)
+        """For a Cookie header of up to CACHED_LENGTH."""
         self.max_age = self._policy.max_age
-
-    def read(self, headers: Mapping[bytes, bytes]) -> Claim | None:
-        for value in self._reader.values(headers):
-            if claim := self._decode(value):
-                return claim._replace(needs=float("inf")) if self._race in headers[b"cookie"] else claim
-        return None
 
     def write(self, copy: Copy, claim: Claim | None) -> list[Header]:
         value = copy.id and self._signer.sign(f"{FORMAT}.{copy.id}.{copy.version}")
@@ -48,6 +46,12 @@ class SessionCookie:
         if claim and claim.id == copy.id and copy.version != claim.version + 1:
             headers.append(self._race_policy.header(self._race_name, "1", https=False))
         return headers
+
+    def read(self, header: bytes) -> Claim | None:
+        for value in self._reader.values({b"cookie": header}):
+            if claim := self._decode(value):
+                return claim._replace(needs=float("inf")) if self._race in header else claim
+        return None
 
     def _verify(self, signed: bytes) -> Claim | None:
         match (self._signer.verify(signed) or "").split("."):

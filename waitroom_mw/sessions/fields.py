@@ -17,7 +17,7 @@ PAGE = ":page:"
 FLASH = ":flash:"
 USER = ":user"
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
 class SessionValueError(ValueError):

@@ -3,16 +3,14 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Literal
 
 from starlette.requests import cookie_parser
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
-from waitroom_mw.runtime import caching, lifespan, options
+from waitroom_mw.runtime import lifespan, options
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions, CookieReader, request_headers
 from waitroom_mw.runtime.one_process import require_one_process
@@ -20,16 +18,17 @@ from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.redis_urls import ClientFactory
 from waitroom_mw.runtime.signing import SecretOption, secret_list
 from waitroom_mw.runtime.tasks import Background, every
+from waitroom_mw.sessions.borrowed import Borrowed
 from waitroom_mw.sessions.cache import NO_SESSION, Copy
 from waitroom_mw.sessions.client import SYNC_INTERVAL
-from waitroom_mw.sessions.cookie import Claim, SessionCookie
+from waitroom_mw.sessions.cookie import CACHED_LENGTH, Claim, SessionCookie
 from waitroom_mw.sessions.moving_in import Loader, Mover, starlette_cookies
 from waitroom_mw.sessions.protocol import Lifetime, Load
-from waitroom_mw.sessions.session import Policy, Session, Unavailable
+from waitroom_mw.sessions.responding import Responder, answer_unavailable, serve_without_session
+from waitroom_mw.sessions.session import Policy
 from waitroom_mw.sessions.store import SessionStore
 
 LONGEST = 10 * 365 * 86_400
-_VARY = (b"vary", b"Cookie")
 
 
 class SessionMiddleware:
@@ -78,6 +77,7 @@ class SessionMiddleware:
             renew_after = 0 if store.backend.clock.manual else min(60_000, idle // 100)
             lifetime = Lifetime(idle, (self._cookie.max_age or LONGEST) * 1000, renew_after)
             self._policy = Policy(store, lifetime, options.whole("max_size", max_size, 100, 10_000_000))
+            self._client = store.client
             if legacy_loader is not None and not callable(legacy_loader):
                 raise options.bad("legacy_loader", legacy_loader, "use a function of the old cookie's value")
             loader = legacy_loader or starlette_cookies(secrets, self._cookie.max_age)
@@ -99,88 +99,38 @@ class SessionMiddleware:
             self._start()
 
         headers, policy = request_headers(scope), self._policy
-        claim = self._cookie.read(headers)
-        copy = claim and policy.store.client.cached(claim.id, policy.lifetime, claim.needs)
+        cookies = headers.get(b"cookie", b"")
+        claim = (self._cookie.read if len(cookies) > CACHED_LENGTH else self._cookie.read_cached)(cookies)
+        copy = claim and self._client.cached(claim.id, policy.lifetime, claim.needs)
         if not copy:
             try:
                 copy = await self._load(claim, headers)
             except StoreUnavailableError:
-                return await self._serve_without_session(scope, receive, send)
-        return await self._serve(copy, claim, scope, receive, send)
+                return await serve_without_session(self.app, scope, receive, send)
+
+        session = scope["session"] = Borrowed(copy, policy, scope["path"])
+        responder = Responder(session, self._cookie, claim, scope, receive, send)
+        try:
+            await self.app(scope, receive, responder.send)
+        except StoreUnavailableError:
+            if responder.started:
+                raise
+            await answer_unavailable(scope, receive, send)
+        finally:  # a WebSocket's handler often ends by raising, on a disconnect
+            if type(session) is not Borrowed and responder.saves_later and not session.untouched():
+                await session.save(can_set_cookie=False)
+        return None
 
     async def _load(self, claim: Claim | None, headers: dict[bytes, bytes]) -> Copy:
         if claim:
-            return await self._policy.store.client.load(Load(claim.id, self._policy.lifetime, claim.needs))
+            return await self._client.load(Load(claim.id, self._policy.lifetime, claim.needs))
         if self._legacy_cookie.values(headers):
             cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
             return await self._mover.session_for(cookies.get(self._legacy_cookie.name, ""))
         return NO_SESSION
 
-    async def _serve(
-        self, copy: Copy, claim: Claim | None, scope: Scope, receive: Receive, send: Send
-    ) -> None:
-        session = scope["session"] = Session.of(copy, self._policy, scope["path"])
-        started = failed = False
-
-        async def send_with_cookie(message: Message) -> None:
-            nonlocal started, failed
-            if failed:
-                return
-            if message["type"] in caching.RESPONSE_STARTS:
-                started = True
-                saved = copy if copy.id and not claim else None  # it has just moved in
-                if scope.get("session") is not session:
-                    _adopt(session, scope.get("session"))
-                if not session.untouched():
-                    try:
-                        saved = await session.save(can_set_cookie=True) or saved
-                    except StoreUnavailableError:
-                        failed = True
-                        await _answer_unavailable(scope, receive, send)
-                        return
-                if saved or session.accessed:
-                    headers = [*message.get("headers", ()), _VARY]
-                    if saved:
-                        headers = caching.private([*headers, *self._cookie.write(saved, claim)])[0]
-                    message = {**message, "headers": headers}
-            await send(message)
-
-        try:
-            await self.app(scope, receive, send_with_cookie)
-        except StoreUnavailableError:
-            if started:
-                raise
-            return await _answer_unavailable(scope, receive, send)
-        finally:
-            if started and not failed and scope["type"] == "websocket" and not session.untouched():
-                await session.save(can_set_cookie=False)  # a disconnect often ends the handler by raising
-        if started and not failed and not session.untouched():
-            await session.save(can_set_cookie=False)
-        return None
-
-    async def _serve_without_session(self, scope: Scope, receive: Receive, send: Send) -> None:
-        session = scope["session"] = Unavailable()
-        started = False
-
-        def needed() -> bool:
-            return session.needed or scope.get("session") is not session
-
-        async def send_unless_needed(message: Message) -> None:
-            nonlocal started
-            if started or not needed():  # the app may have caught the error, and made up an answer
-                started = True
-                await send(message)
-
-        try:
-            await self.app(scope, receive, send_unless_needed)
-        except Exception:
-            if started or not needed():
-                raise
-        if not started and needed():
-            await _answer_unavailable(scope, receive, send)
-
     async def _sync(self) -> None:
-        await self._policy.store.client.sync()
+        await self._client.sync()
 
     def _start(self) -> None:
         backend = self._policy.store.backend
@@ -193,22 +143,3 @@ class SessionMiddleware:
         with contextlib.suppress(StoreUnavailableError):
             await self._sync()  # the last renewals
         await self._policy.store.backend.close()
-
-
-def _adopt(session: Session, replacement: object) -> None:
-    """Litestar sets a session by replacing it in the scope, and clears it with a sentinel."""
-    if isinstance(replacement, Mapping) and replacement:
-        dict.clear(session)
-        session.update(replacement)
-    else:
-        session.clear()
-
-
-async def _answer_unavailable(scope: Scope, receive: Receive, send: Send) -> None:
-    if scope["type"] == "websocket":
-        await send({"type": "websocket.close", "code": 1013})
-    else:
-        headers = {"Retry-After": "2", "Cache-Control": "no-store"}
-        await PlainTextResponse("Sessions are unavailable. Please try again.", 503, headers)(
-            scope, receive, send
-        )

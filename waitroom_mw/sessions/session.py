@@ -1,7 +1,6 @@
 """`request.session`: a dict that knows what one request did to it."""
 
 import json
-import marshal
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.sessions import fields as codec
-from waitroom_mw.sessions.cache import MARSHAL_VERSION, NO_SESSION, Copy
+from waitroom_mw.sessions.cache import NO_SESSION, Copy, marshalled
 from waitroom_mw.sessions.fields import Fields
 from waitroom_mw.sessions.protocol import Delete, Lifetime, Operation, Save, Take, UserData
 from waitroom_mw.sessions.store import SessionStore
@@ -36,17 +35,15 @@ class _Beyond:
 class Session(dict[str, Any]):
     """Changes, nested ones included, are saved before the response starts."""
 
-    accessed = False
-    _beyond: _Beyond | None = None
-    _policy: Policy
-    _copy: Copy
-    _path: str
+    __slots__ = ("_beyond", "_path", "_policy", "accessed", "stored")
 
-    @classmethod
-    def of(cls, copy: Copy, policy: Policy, path: str) -> "Session":
-        session = cls(marshal.loads(copy.frozen))
-        session._policy, session._copy, session._path = policy, copy, path
-        return session
+    def __init__(self, stored: Copy, policy: Policy, path: str) -> None:
+        dict.update(self, stored.values)
+        self.accessed = False
+        self.stored = stored
+        self._policy = policy
+        self._path = path
+        self._beyond: _Beyond | None = None
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
         return dict, (dict(self),)  # a copy is plain data
@@ -65,14 +62,14 @@ class Session(dict[str, Any]):
     @property
     def user(self) -> str | None:
         """Whom `regenerate` tied the session to."""
-        return self._beyond.user if self._beyond and self._beyond.user is not None else self._copy.user
+        return self._beyond.user if self._beyond and self._beyond.user is not None else self.stored.user
 
     def clear(self) -> None:
         """End the session, on every worker. Whatever is stored afterwards starts a new one."""
         super().clear()
         before = self._extras()
-        self._beyond = _Beyond(user_data=before.user_data, ended=before.ended or self._copy)
-        self._copy = NO_SESSION
+        self._beyond = _Beyond(user_data=before.user_data, ended=before.ended or self.stored)
+        self.stored = NO_SESSION
 
     def regenerate(self, user: str | int | None = None) -> None:
         """Move the session to a new id, as every login should, and tie it to `user`."""
@@ -84,18 +81,18 @@ class Session(dict[str, Any]):
         """A dict of its own for one page, by default this request's path."""
         prefix, pages = codec.page_prefix(self._path if name is None else name), self._extras().pages
         if prefix not in pages:
-            pages[prefix] = codec.to_values(codec.under(prefix, self._copy.fields))
+            pages[prefix] = codec.to_values(codec.under(prefix, self.stored.fields))
         return pages[prefix]
 
     def flash(self, value: object, kind: str = "message") -> None:
         """Keep a value until `take_flashes` asks for it."""
         flashes = self._extras().flashes
-        order = f"{self._copy.version:010}{len(flashes):06}{new_id()[:8]}"
+        order = f"{self.stored.version:010}{len(flashes):06}{new_id()[:8]}"
         flashes[codec.flash_prefix(kind) + order] = codec.dump(f"flash {kind}", value)
 
     async def take_flashes(self, kind: str = "message") -> list[Any]:
         """The flashed values, oldest first. Of all requests on all workers, one gets each."""
-        prefix, extras, copy = codec.flash_prefix(kind), self._extras(), self._copy
+        prefix, extras, copy = codec.flash_prefix(kind), self._extras(), self.stored
         taken: Fields = {}
         if copy.id and codec.under(prefix, copy.fields):
             (result,) = await self.store.client.send(Take(copy.id, prefix, new_id()))
@@ -122,15 +119,12 @@ class Session(dict[str, Any]):
     # For the middleware
 
     def untouched(self) -> bool:
-        try:
-            return self._beyond is None and marshal.dumps(self.copy(), MARSHAL_VERSION) == self._copy.frozen
-        except ValueError:
-            return False
+        return self._beyond is None and marshalled(self) == self.stored.frozen
 
     async def save(self, *, can_set_cookie: bool) -> Copy | None:
         """Write what changed, in one round trip. Returns the session for the cookie, if that must change."""
-        extras, copy, (store, lifetime, limit) = self._beyond or _Beyond(), self._copy, self._policy
-        after = self._fields(extras)
+        extras, copy, (store, lifetime, limit) = self._beyond or _Beyond(), self.stored, self._policy
+        after, frozen = self._fields(extras), marshalled(self)
         changed, removed = codec.difference(copy.fields, after, limit)
         operations: list[Operation] = []
         user_data = {user: (codec.from_values(data), data) for user, (_, data) in extras.user_data.items()}
@@ -153,14 +147,14 @@ class Session(dict[str, Any]):
         self._beyond = _Beyond(extras.pages, user_data=user_data) if extras.pages or user_data else None
         if save is None:
             return NO_SESSION if ended else None
-        self._copy = Copy(save.id, results[-1].version, after)
-        return self._copy if self._copy.version else None  # it has ended meanwhile, and stays so
+        self.stored = Copy(save.id, results[-1].version, after, frozen)
+        return self.stored if self.stored.version else None  # it has ended meanwhile, and stays so
 
     def _fields(self, extras: _Beyond) -> Fields:
         pages = tuple(extras.pages)
         fields = {
             name: text
-            for name, text in self._copy.fields.items()
+            for name, text in self.stored.fields.items()
             if not (codec.is_value(name) or name.startswith(pages))
         }
         for prefix, values in extras.pages.items():
