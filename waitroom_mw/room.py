@@ -1,6 +1,7 @@
 """A room: which paths it guards, how many it lets in, and the operations on its line."""
 
 import copy
+import logging
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -21,6 +22,8 @@ from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.prefixes import Prefix, prefixes
+
+logger = logging.getLogger("waitroom_mw")
 
 Bypass: TypeAlias = Callable[[HTTPConnection], bool | Awaitable[bool]]
 
@@ -87,6 +90,9 @@ class Room:
         self.options = given
         self.paths: tuple[Prefix, ...] = prefixes("paths", given["paths"])
         self.exclude = prefixes("exclude", given.get("exclude") or ())
+        for prefix in self.exclude:
+            if not any(prefix.overlaps(guarded) for guarded in self.paths):
+                logger.warning("exclude=%r of %r is under none of its paths: a typo?", prefix.text, self)
         self.complete_on = prefixes("complete_on", given.get("complete_on") or ())
         self.bypass = given.get("bypass")
         if self.bypass is not None and not callable(self.bypass):

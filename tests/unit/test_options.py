@@ -75,6 +75,7 @@ def test_durations_take_timedelta():
         ("messages", {"de": "Hallo"}),
         ("store", "localhost:6379"),
         ("store", "redis://host:port"),
+        ("store", "redis://host:6379/l"),
         ("store", "redis+sentinel://127.0.0.1"),
         ("store", lambda: redis.Redis.from_url(REDIS)),
         ("secret", ""),
@@ -130,3 +131,9 @@ def test_rooms_may_not_collide():
 def test_the_environment_switches_it(monkeypatch, value, enabled):
     monkeypatch.setenv("WAITROOM_ENABLED", value)
     assert build().enabled is enabled
+
+
+def test_likely_mistakes_are_logged(caplog):
+    build(exclude=["/chekout/hook"], secret="x")
+    assert "exclude='/chekout/hook'" in caplog.text
+    assert "secret is under 16 characters" in caplog.text

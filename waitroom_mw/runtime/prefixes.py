@@ -27,6 +27,9 @@ class Prefix:
         )
         """Its segments, with None for a parameter."""
 
+    def overlaps(self, other: "Prefix") -> bool:
+        return all(a == b or None in (a, b) for a, b in zip(self.shape, other.shape, strict=False))
+
     def match(self, segments: Sequence[str]) -> dict[str, str] | None:
         """The path's parameters, if the path lies under this prefix."""
         if len(segments) < len(self.shape):

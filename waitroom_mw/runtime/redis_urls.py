@@ -1,5 +1,6 @@
 """From a store URL to a factory of redis-py clients that do not retry on their own."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
@@ -27,6 +28,8 @@ def client_factory(url: str) -> ClientFactory:
         scheme, _, topology = urlsplit(url).scheme.partition("+")
         if topology:
             return _several_hosts(url, scheme, topology)
+        if scheme != "unix":
+            _database(urlsplit(url).path)
         pool: Any = ConnectionPool.from_url(url)
         pool.make_connection()  # finds unknown options, and opens nothing
     except (ValueError, TypeError) as error:
@@ -46,7 +49,7 @@ def _several_hosts(url: str, scheme: str, topology: str) -> ClientFactory:
     credentials, at, hosts = parts.netloc.rpartition("@")
     service, _, db = parts.path.strip("/").partition("/")
     addresses = [_address(host, 26379 if topology == "sentinel" else 6379) for host in hosts.split(",")]
-    options: dict[str, Any] = {**parse_url(f"{scheme}://{credentials}{at}/{db}?{parts.query}")}
+    options: dict[str, Any] = {**parse_url(f"{scheme}://{credentials}{at}/{_database(db)}?{parts.query}")}
     options |= {"ssl": options.pop("connection_class", None) is not None, "retry": Retry(NoBackoff(), 0)}
 
     if topology == "cluster":
@@ -63,6 +66,13 @@ def _several_hosts(url: str, scheme: str, topology: str) -> ClientFactory:
     return lambda: Sentinel(addresses, sentinel_kwargs=sentinel_options).master_for(
         service, _SentinelClient, **options
     )
+
+
+def _database(path: str) -> str:
+    """redis-py would take a mistyped number for 0, and two shops could end up in one line."""
+    if not re.fullmatch(r"/?[0-9]*/?", path):
+        raise ValueError("its database is not a number")
+    return path
 
 
 def _address(host: str, default_port: int) -> tuple[str, int]:

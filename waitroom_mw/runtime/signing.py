@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import logging
 from collections.abc import Sequence
 from secrets import token_hex
 from typing import TypeAlias
@@ -11,7 +12,11 @@ from starlette.datastructures import Secret
 
 from waitroom_mw.errors import ConfigError
 
+logger = logging.getLogger("waitroom_mw")
+
 SecretOption: TypeAlias = str | Secret | Sequence[str | Secret]
+
+SHORTEST_SECRET = 16
 
 
 def secret_list(option: str, value: object) -> tuple[str, ...]:
@@ -19,6 +24,8 @@ def secret_list(option: str, value: object) -> tuple[str, ...]:
     given = value if isinstance(value, list | tuple) else [value]
     if not given or not all(isinstance(each, str | Secret) and str(each).strip() for each in given):
         raise ConfigError(f"{option} is empty or no string: use a long random string, or a list of them")
+    if len(str(given[-1])) < SHORTEST_SECRET:
+        logger.warning("%s is under %d characters, so it could be guessed", option, SHORTEST_SECRET)
     return tuple(map(str, given))
 
 
