@@ -23,7 +23,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     port = free_port(arguments.port)
-    url = f"http://127.0.0.1:{port}"
+    url = os.environ["EXAMPLE_URL"] = f"http://127.0.0.1:{port}"
     workers = 3 if os.environ.get("WAITROOM_STORE", "").strip() else 1
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
     if arguments.crowd and arguments.example == "shop":

@@ -103,27 +103,25 @@ class WaitingRoomMiddleware:
         route = self._paths.route(scope["path"], root)
         if route is None:
             return await self.app(scope, receive, send)
-        request = Request(scope, root)
+        request = Request(scope, receive, root)
         if isinstance(route, Own):
             return await serve_endpoint(self._doors, route.path, request, send)
         if request.method == "OPTIONS":
             return await self.app(scope, receive, send)
-        return await self._decide(self._doors[route.room], route, request, receive, send)
+        return await self._decide(self._doors[route.room], route, request, send)
 
-    async def _decide(
-        self, door: Door, route: Guarded, request: Request, receive: Receive, send: Send
-    ) -> None:
+    async def _decide(self, door: Door, route: Guarded, request: Request, send: Send) -> None:
         gate, serve = door.gate, door.admitted.serve
         if not route.gated:
             standing = Standing(None, gate.tickets.read(request))
-            return await serve(gate, request, standing, route.completes, receive, send)
+            return await serve(gate, request, standing, route.completes, send)
         if door.room.bypass and await door.bypasses(request):
-            return await serve(gate, request, Standing(None), False, receive, send)
+            return await serve(gate, request, Standing(None), False, send)
 
         speculative = request.speculative
         standing = await gate.check(request, Intent.LOOK if speculative else Intent.ACT)
         if isinstance(standing.answer, Pass) or standing.sees_receipt(request):
-            return await serve(gate, request, standing, route.completes, receive, send)
+            return await serve(gate, request, standing, route.completes, send)
         if standing.live or speculative or request.method == "WEBSOCKET":
             return await door.answers.refuse(gate, request, standing, send)
 
@@ -131,7 +129,7 @@ class WaitingRoomMiddleware:
         without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
         if isinstance(standing.answer, Pass):
             serve = door.admitted.serve_once if without_cookie else serve
-            return await serve(gate, request, standing, route.completes, receive, send)
+            return await serve(gate, request, standing, route.completes, send)
         if without_cookie and isinstance(standing.answer, Wait) and standing.ticket:
             await gate.line.send(End(standing.ticket.id, Reason.LEFT))
             door.answers.warn_of_cross_site_post(request)
@@ -184,9 +182,10 @@ def _secrets(given: SecretOption | None, backend: Backend) -> tuple[str, ...]:
 
 
 def _rooms(rooms: Sequence[Room] | None, room_options: RoomOptions) -> Sequence[Room]:
-    options.only(
-        room_options, {*RoomOptions.__optional_keys__, *inspect.signature(WaitingRoomMiddleware).parameters}
-    )
+    if "name" in room_options:
+        raise ConfigError("unknown option 'name': to name a room, use rooms=[Room(\"checkout\", ...)]")
+    own = inspect.signature(WaitingRoomMiddleware).parameters.keys() - {"app", "room_options"}
+    options.only(room_options, RoomOptions.__optional_keys__ | own)
     if rooms is None:
         return [Room("default", **room_options)]
     if room_options:

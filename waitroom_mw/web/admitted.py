@@ -2,7 +2,7 @@
 
 import logging
 
-from starlette.types import ASGIApp, Message, Receive, Send
+from starlette.types import ASGIApp, Message, Send
 
 from waitroom_mw.queue.protocol import End, Extend, Pass, Reason
 from waitroom_mw.runtime import caching
@@ -25,7 +25,7 @@ class Admitted:
         self._obstacles: set[str] = set()
 
     async def serve(
-        self, gate: Gate, request: Request, standing: Standing, completes: bool, receive: Receive, send: Send
+        self, gate: Gate, request: Request, standing: Standing, completes: bool, send: Send
     ) -> None:
         line, ticket = gate.line, standing.ticket
         holder = ticket.id if ticket and type(standing.answer) is Pass else None
@@ -58,12 +58,12 @@ class Admitted:
             return await send(message)
 
         if holder is None:
-            await self._app(request.scope, receive, send_admitted)
+            await self._app(request.scope, request.receive, send_admitted)
         else:
             started = line.clock.monotonic()
             line.passes.engage(holder)
             try:
-                await self._app(request.scope, receive, send_admitted)
+                await self._app(request.scope, request.receive, send_admitted)
             finally:
                 line.passes.disengage(holder)
             if line.clock.monotonic() - started > LONG_RESPONSE:
@@ -87,12 +87,12 @@ class Admitted:
             )
 
     async def serve_once(
-        self, gate: Gate, request: Request, standing: Standing, completes: bool, receive: Receive, send: Send
+        self, gate: Gate, request: Request, standing: Standing, completes: bool, send: Send
     ) -> None:
         """For a visitor whom we cannot give a cookie: the slot is theirs for this one request."""
         standing.issued = None
         try:
-            await self.serve(gate, request, standing, completes, receive, send)
+            await self.serve(gate, request, standing, completes, send)
         finally:
             if standing.ticket:
                 gate.line.defer(End(standing.ticket.id, Reason.LEFT))

@@ -22,6 +22,8 @@ to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 async def respond(request: Request, send: Send, status: int, body: bytes, headers: Iterable[Header]) -> None:
+    if request.scope.get("http_version") == "2" and request.method not in SAFE_METHODS:
+        await request.discard_body()
     length = (b"content-length", b"%d" % len(body))
     await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})
     await send({"type": "http.response.body", "body": b"" if request.method == "HEAD" else body})

@@ -1,22 +1,25 @@
-"""The few things that the waiting room reads from a request. It never reads a protected one's body."""
+"""The few things that the waiting room reads from a request. It leaves an admitted one's body alone."""
 
 import re
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from starlette.types import Scope
+import anyio
+from starlette.types import Receive, Scope
 
 from waitroom_mw.runtime.cookies import request_headers
 
 SAFE_METHODS = ("GET", "HEAD")
 MAX_URL = 2000
+DISCARD_TIME = 1
 _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
 
 
 class Request:
-    __slots__ = ("headers", "method", "root", "scope")
+    __slots__ = ("headers", "method", "receive", "root", "scope")
 
-    def __init__(self, scope: Scope, root: str) -> None:
+    def __init__(self, scope: Scope, receive: Receive, root: str) -> None:
         self.scope = scope
+        self.receive = receive
         self.root = root
         self.method: str = scope.get("method", "WEBSOCKET")
         self.headers = request_headers(scope)
@@ -58,6 +61,12 @@ class Request:
             return False
         site = self.headers.get(b"sec-fetch-site")
         return site == b"cross-site" if site else self.cross_origin
+
+    async def discard_body(self) -> None:
+        """Hypercorn drops a whole HTTP/2 connection when a body arrives after its response."""
+        with anyio.move_on_after(DISCARD_TIME):
+            while (await self.receive()).get("more_body"):
+                pass
 
     def query(self, name: str) -> str | None:
         query = self.scope.get("query_string", b"")[: 4 * MAX_URL]

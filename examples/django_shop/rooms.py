@@ -1,0 +1,11 @@
+"""In a module of its own, since both the ASGI app and the views need it."""
+
+from waitroom_mw import Room
+
+checkout = Room(
+    "checkout",
+    paths=["/checkout"],
+    exclude=["/checkout/return", "/checkout/webhook"],  # the bank's POSTs come without our cookie
+    capacity=1,
+    title="Lantern Shop",
+)

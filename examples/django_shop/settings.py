@@ -1,0 +1,21 @@
+from pathlib import Path
+
+SECRET_KEY = "only for this example"
+BANK_KEY = "what the shop and its bank sign their messages with"
+
+# To a browser these are two sites, so one server can play both parts.
+SHOP_HOST, BANK_HOST = ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+
+ROOT_URLCONF = "django_shop.urls"
+MIDDLEWARE = [
+    "django.middleware.gzip.GZipMiddleware",
+    "django_shop.csp.nonce_policy",
+    "django.middleware.csrf.CsrfViewMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(__file__).parent / "templates"],
+        "OPTIONS": {"context_processors": ["django.template.context_processors.request"]},
+    }
+]

@@ -1,0 +1,52 @@
+"""Stands for a phone app: it keeps no cookies, and sends its ticket in a header.
+
+While `examples/run spa` runs: .venv/bin/python examples/spa/phone.py http://127.0.0.1:8000
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx2
+
+
+class Api:
+    def __init__(self, client: httpx2.Client, sleep: Callable[[float], None] = time.sleep) -> None:
+        self._client = client
+        self._sleep = sleep
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        """Waits in line if need be. A refused request never reached the app, so it is safe to send again."""
+        while "Waitroom-Status" in (response := self._send(method, path, body)).headers:
+            answer = response.json()
+            while answer["status"] == "wait":
+                print(f"Number {answer['position'] or '?'} in line")
+                self._sleep(answer["ttl"])
+                answer = self._send("POST", "/_waitroom/default/poll").json()
+            if answer["status"] == "full":
+                self._sleep(answer["ttl"])
+        return response.raise_for_status().json()
+
+    def _send(self, method: str, path: str, body: object = None) -> httpx2.Response:
+        response = self._client.request(method, path, json=body)
+        self._client.cookies.clear()
+        if "Waitroom-Status" in response.headers:
+            ticket = response.json().get("ticket")
+        else:
+            ticket = response.headers.get("Waitroom-Ticket")
+        if ticket:
+            self._client.headers["Waitroom-Ticket"] = ticket
+        return response
+
+
+def buy(url: str, sleep: Callable[[float], None] = time.sleep) -> None:
+    with httpx2.Client(base_url=url, trust_env=False) as client:
+        api = Api(client, sleep)
+        print(f"A lantern costs {api.call('GET', '/api/offer')['price']}")
+        # An app that lets its user think here posts to /_waitroom/default/alive meanwhile.
+        print(f"Paid {api.call('POST', '/api/orders', {'quantity': 2})['total']}")
+
+
+if __name__ == "__main__":
+    buy(sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.1:8000")

@@ -1,0 +1,155 @@
+"""The Django shop, the single-page app and the htmx page."""
+
+import runpy
+import sys
+
+import httpx2
+import pytest
+import redis
+from playwright.sync_api import expect
+
+from tests.support.processes import ROOT, Process, free_port
+from tests.support.shop import SECRET
+from waitroom_mw.testing import RoomTester
+
+
+@pytest.fixture
+def example(store, serve, monkeypatch):
+    """Serves an example as it is written, and stops its clock."""
+    port = free_port()
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setenv("EXAMPLE_URL", f"http://127.0.0.1:{port}")
+    if store:  # the examples use the default namespace, so they get a database to themselves
+        database = store.removesuffix("0") + "6"
+        with redis.Redis.from_url(database) as client:
+            client.flushdb()
+        monkeypatch.setenv("WAITROOM_STORE", database)
+        monkeypatch.setenv("WAITROOM_SECRET", SECRET)
+
+    def example(name):
+        app = runpy.run_module(f"{name}.app")["app"]
+        room = RoomTester(app)
+        return serve(app, port), room
+
+    return example
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def test_a_django_customer_waits_once_however_long_the_bank_takes(example, new_page):
+    url, room = example("django_shop")
+    page, loaded = new_page(), []
+    page.on("response", lambda response: response.request.is_navigation_request() and loaded.append(response))
+    room.fill()
+    page.goto(url)
+    page.get_by_role("link", name="Buy one").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("You are in line")
+    room.drain()
+    expect(page.get_by_role("heading")).to_have_text("Payment")
+    page.wait_for_function("() => window.waitroom?.state?.status === 'pass'")
+    assert loaded[-1].headers["content-encoding"] == "gzip"
+    assert "script-src 'nonce-" in loaded[-1].headers["content-security-policy"]
+
+    def visit_the_bank(decision):
+        click(page, "Pay")
+        expect(page.get_by_role("heading")).to_have_text("Mock Bank")
+        room.advance(200)  # past the idle timeout, and the second time past max_stay
+        assert room.status().active == 1
+        room.fill(waiting=2)
+        click(page, decision)
+        expect(page.get_by_role("button")).to_have_text("Return to the shop")
+
+    visit_the_bank("Decline")
+    click(page, "Return")
+    expect(page.get_by_role("alert")).to_contain_text("declined")
+    sent = next(each.request.all_headers() for each in loaded if each.url.endswith("/checkout/return"))
+    assert sent["sec-fetch-site"] == "cross-site"
+    assert "cookie" not in sent
+
+    visit_the_bank("Approve")
+    assert room.status().active == 0
+    room.advance(60)
+    room.fill(waiting=2)
+    click(page, "Return")
+    expect(page.get_by_role("heading")).to_have_text("Thank you")
+    assert [response.status for response in loaded if response.status >= 400] == [429]
+
+
+def test_a_single_page_app_on_another_site_waits_reloads_and_orders(example, new_page):
+    url, room = example("spa")
+    room.fill(waiting=1)
+    page = new_page()
+    page.goto(url)
+    click(page, "Buy one")
+    expect(page.get_by_role("status")).to_have_text("You are number 2 in line.")
+    room.fill(waiting=1)
+    page.reload()
+    click(page, "Buy one")
+    expect(page.get_by_role("status")).to_have_text("You are number 2 in line.")
+    assert room.status().waiting == 3
+    room.drain()
+    click(page, "Place the order")
+    expect(page.get_by_role("status")).to_have_text("Thank you. You paid 24.")
+    assert room.status().active == 0
+    assert page.context.cookies() == []
+
+
+def test_a_single_page_app_that_is_admitted_at_once_keeps_its_slot(example, new_page):
+    url, room = example("spa")
+    page = new_page()
+    page.goto(url)
+    click(page, "Buy one")
+    expect(page.get_by_role("status")).to_contain_text("It is your turn")
+    room.fill(waiting=1)
+    click(page, "Place the order")
+    expect(page.get_by_role("status")).to_contain_text("Thank you")
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_phone_app_orders_without_cookies(example, capsys, busy):
+    url, room = example("spa")
+    if busy:
+        room.fill(waiting=1)
+    runpy.run_module("spa.phone")["buy"](url, sleep=lambda seconds: room.drain())
+    assert capsys.readouterr().out == "Number 2 in line\n" * busy + "A lantern costs 24\nPaid 48\n"
+    assert room.status().active == 0
+
+
+def test_an_htmx_page_survives_a_lapse_at_a_fragment_and_at_a_form(example, new_page):
+    url, room = example("htmx")
+    page, posts = new_page(), []
+    page.on("request", lambda request: request.post_data and posts.append(request.post_data))
+    page.route("**/alive", lambda route: route.abort())
+
+    def lapse():
+        room.advance(21)
+        room.fill(waiting=2)
+
+    page.goto(url)
+    lapse()
+    click(page, "Show free seats")
+    expect(page.get_by_role("heading", level=1)).to_have_text("You are in line")
+    room.drain()
+    expect(page).to_have_url(f"{url}/booking")
+    page.wait_for_load_state()
+
+    click(page, "Show free seats")
+    page.get_by_label("B1").check()
+    expect(page.locator("body script")).to_have_count(0)
+    lapse()
+    click(page, "Book")
+    expect(page.get_by_role("status")).to_contain_text("Your position is 1")
+    room.drain()
+    expect(page.get_by_text("Seat B1 is yours")).to_be_visible()
+    assert posts == ["seat=B1"]
+    assert room.status().active == 0
+
+
+@pytest.mark.parametrize("name", ["django_shop", "spa", "htmx"])
+def test_an_example_starts_by_its_name(name, tmp_path):
+    port = free_port()
+    with Process([sys.executable, "examples/serve.py", name, "--port", port], tmp_path, port) as server:
+        response = httpx2.get(server.url, follow_redirects=True, trust_env=False)
+    assert "<title>Lantern" in response.text
