@@ -24,7 +24,7 @@ from waitroom_mw.runtime.signing import SecretOption, secret_list
 from waitroom_mw.runtime.tasks import Background, every
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.endpoints import serve_endpoint
-from waitroom_mw.web.gate import Standing
+from waitroom_mw.web.gate import KNOWN, Standing
 from waitroom_mw.web.paths import Guarded, Own, Paths
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
@@ -74,7 +74,7 @@ class WaitingRoomMiddleware:
             self.rooms = {
                 room.name: room.attach(self.backend, on_outage) for room in _rooms(rooms, room_options)
             }
-            self._doors = {name: Door(app, room, site) for name, room in self.rooms.items()}
+            self.doors = {name: Door(app, room, site) for name, room in self.rooms.items()}
             self._paths = Paths(list(self.rooms.values()), site.url_prefix)
             self._check_logos()
         except ConfigError as error:
@@ -105,36 +105,38 @@ class WaitingRoomMiddleware:
             return await self.app(scope, receive, send)
         request = Request(scope, receive, root)
         if isinstance(route, Own):
-            return await serve_endpoint(self._doors, route.path, request, send)
+            return await serve_endpoint(self.doors.get(route.room), route.endpoint, request, send)
         if request.method == "OPTIONS":
             return await self.app(scope, receive, send)
-        return await self._decide(self._doors[route.room], route, request, send)
+        door = self.doors[route.room]
+        if route.gated and not door.room.bypass and (ticket := door.gate.holder(request)):
+            return await door.admitted.serve(request, Standing(KNOWN, ticket), route.completes, send)
+        return await self._decide(door, route, request, send)
 
     async def _decide(self, door: Door, route: Guarded, request: Request, send: Send) -> None:
         gate, serve = door.gate, door.admitted.serve
         if not route.gated:
-            standing = Standing(None, gate.tickets.read(request))
-            return await serve(gate, request, standing, route.completes, send)
+            return await serve(request, Standing(None, gate.tickets.read(request)[0]), route.completes, send)
         if door.room.bypass and await door.bypasses(request):
-            return await serve(gate, request, Standing(None), False, send)
+            return await serve(request, Standing(None), False, send)
 
         speculative = request.speculative
         standing = await gate.check(request, Intent.LOOK if speculative else Intent.ACT)
         if isinstance(standing.answer, Pass) or standing.sees_receipt(request):
-            return await serve(gate, request, standing, route.completes, send)
+            return await serve(request, standing, route.completes, send)
         if standing.live or speculative or request.method == "WEBSOCKET":
-            return await door.answers.refuse(gate, request, standing, send)
+            return await door.answers.refuse(request, standing, send)
 
         standing = await gate.join(request, standing)
         without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
         if isinstance(standing.answer, Pass):
             serve = door.admitted.serve_once if without_cookie else serve
-            return await serve(gate, request, standing, route.completes, send)
+            return await serve(request, standing, route.completes, send)
         if without_cookie and isinstance(standing.answer, Wait) and standing.ticket:
             await gate.line.send(End(standing.ticket.id, Reason.LEFT))
             door.answers.warn_of_cross_site_post(request)
             standing = Standing(None)
-        return await door.answers.refuse(gate, request, standing, send)
+        return await door.answers.refuse(request, standing, send)
 
     def _start(self) -> None:
         if not self.backend.redis:
@@ -148,7 +150,7 @@ class WaitingRoomMiddleware:
         await self.backend.close()
 
     def _check_logos(self) -> None:
-        for door in self._doors.values():
+        for door in self.doors.values():
             logo = door.answers.page.logo
             route = logo and logo.startswith("/") and self._paths.route(logo.partition("?")[0], "")
             if isinstance(route, Guarded) and route.gated:

@@ -30,8 +30,8 @@ class Row:
     server: Uvicorn
     requests: Callable[[], list[str]]
     """Called before each round."""
-    refused: bool = False
-    """Whether every response is to be a refusal, and not a success."""
+    refused: bool | None = False
+    """Whether every response is to be a refusal, and not a success. None allows both."""
     rates: list[float] = field(default_factory=list)
 
 
@@ -75,13 +75,15 @@ class Bench:
             report = wrk.stdout.read()
         total = int(re.search(r"(\d+) requests in", report)[1])
         refused = int(re.search(r"Non-2xx or 3xx responses: (\d+)|$", report)[1] or 0)
-        assert refused == (total if row.refused else 0), f"{row.name}: {report}{row.server.output}"
+        assert row.refused is None or refused == total * row.refused, (
+            f"{row.name}: {report}{row.server.output}"
+        )
         assert "Traceback" not in row.server.output, row.server.output
         return float(re.search(r"Requests/sec:\s*([\d.]+)", report)[1])
 
-    def compare(self, title, rows, beside):
+    def compare(self, title, rows, beside=None, base=BARE):
         """Each ratio is the median of the rounds' own ratios, so drift between rounds cancels out."""
-        rows = [row for row in rows if row.name in (BARE, beside) or re.search(self.only, row.name)]
+        rows = [row for row in rows if row.name in (base, beside) or re.search(self.only, row.name)]
         for row in rows:
             self.wrk(row, 1)
         shuffler = random.Random(0)
@@ -89,11 +91,13 @@ class Bench:
             for row in shuffler.sample(rows, len(rows)):
                 row.rates.append(self.wrk(row, self.seconds))
         by_name = {row.name: row for row in rows}
-        print(f"| {title} | requests/s | of the bare route | times {beside} |\n|---|--:|--:|--:|")
+        others = [name for name in (base, beside) if name]
+        print(f"| {title} | requests/s |", *(f"to {name} |" for name in others))
+        print("|---|--:|" + "--:|" * len(others))
         for row in rows:
-            bare, other = (
+            ratios = (
                 statistics.median(a / b for a, b in zip(row.rates, by_name[name].rates, strict=True))
-                for name in (BARE, beside)
+                for name in others
             )
-            print(f"| {row.name} | {statistics.median(row.rates):,.0f} | {bare:.2f} | {other:.1f} |")
+            print(f"| {row.name} | {statistics.median(row.rates):,.0f} |", *(f"{it:.2f} |" for it in ratios))
         print(flush=True)

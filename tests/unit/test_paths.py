@@ -47,4 +47,4 @@ def test_only_a_clean_path_is_exempt():
 
 
 def test_our_endpoints_are_never_gated():
-    assert room_of("/api/_waitroom/all/poll", "/api", [ALL]) == Own("all/poll")
+    assert room_of("/api/_waitroom/all/poll", "/api", [ALL]) == Own("all", "poll")

@@ -1,13 +1,27 @@
 """One line, as a worker uses it: answers from the cache, from the store in batches, or in an outage."""
 
 from collections import deque
+from collections.abc import Awaitable
 from typing import TypeAlias
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.exchange import Edit, Exchange
 from waitroom_mw.queue.outage import Fallback, OnOutage
 from waitroom_mw.queue.passes import Passes
-from waitroom_mw.queue.protocol import FEED, Answer, Ask, Call, End, Extend, Gone, Intent, Pass, Reason, Reply
+from waitroom_mw.queue.protocol import (
+    FEED,
+    Answer,
+    Ask,
+    Call,
+    Configure,
+    End,
+    Extend,
+    Gone,
+    Intent,
+    Pass,
+    Reason,
+    Reply,
+)
 from waitroom_mw.queue.settings import Document, Settings
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
@@ -19,7 +33,7 @@ Request: TypeAlias = Ask | Extend | End
 BATCH = 256  # operations in one script
 DEFERRED_LIMIT = 100_000
 SYNC_INTERVAL = 0.4
-ENGAGED_INTERVAL = 1.5  # how often open responses and WebSockets are reported
+REPORT_INTERVAL = 1.5  # how often all activity is reported, with the open responses and WebSockets
 LONG_AGO = 86_400_000
 
 
@@ -33,7 +47,7 @@ class Line:
         self._batches: GroupCommit[Request | None, Answer] = GroupCommit(self._commit, BATCH)
         self._deferred: deque[Request] = deque(maxlen=DEFERRED_LIMIT)
         self._engaged: set[str] = set()
-        self._engaged_at = float("-inf")
+        self._reported_at = float("-inf")
 
     @property
     def document(self) -> Document:
@@ -47,13 +61,16 @@ class Line:
     def offline(self) -> bool:
         return self._exchange.failing
 
-    async def send(self, request: Request) -> Answer:
+    def send(self, request: Request) -> Awaitable[Answer]:
         """Never raises over an outage: the worker then answers by itself, and tells the store later."""
-        if isinstance(request, Ask) and (gone := self.passes.ended(request.id)):
-            # A store that lost data has forgotten the end, and would take the ticket's word.
-            answer = await self._batches.submit(request._replace(intent=Intent.LOOK))
-            return answer if isinstance(answer, Gone) else gone._replace(ago=LONG_AGO)
-        return await self._batches.submit(request)
+        if type(request) is Ask and (gone := self.passes.ended(request.id)):
+            return self._confirm(request, gone)
+        return self._batches.submit(request)
+
+    async def _confirm(self, ask: Ask, gone: Gone) -> Answer:
+        """A store that lost data has forgotten the end, and would take the ticket's word."""
+        answer = await self._batches.submit(ask._replace(intent=Intent.LOOK))
+        return answer if isinstance(answer, Gone) else gone._replace(ago=LONG_AGO)
 
     def defer(self, request: Request) -> None:
         """Send it with the next call. Safe from any thread."""
@@ -69,19 +86,19 @@ class Line:
 
     async def sync(self) -> None:
         """Send the holders' activity, hear the news, and sweep until nothing is due."""
+        if in_full := self.clock.monotonic() >= self._reported_at + REPORT_INTERVAL:
+            self._reported_at = self.clock.monotonic()
+            self._engaged.update(self.passes.engaged.values())
         if not self.offline:
-            self._deferred += self.passes.take_activity()
+            self._deferred += self.passes.take_activity(everything=in_full)
             self.passes.prune()
-        if self.clock.monotonic() >= self._engaged_at + ENGAGED_INTERVAL:
-            self._engaged_at = self.clock.monotonic()
-            self._engaged.update(self.passes.engaged())
         await self.flush()
         while self.view.snapshot.more and not self.offline:
             await self.flush()
 
     async def close(self) -> None:
         """Send what only this worker knows."""
-        self._deferred += self.passes.take_activity()
+        self._deferred += self.passes.take_activity(everything=True)
         if self._deferred:
             await self.flush()
 
@@ -92,7 +109,7 @@ class Line:
     async def _commit(self, batch: list[Request | None]) -> list[Answer]:
         requests = [request for request in batch if request is not None]
         if self.clock.manual:  # time jumps, so this cannot wait for a sync
-            self._engaged.update(self.passes.engaged())
+            self._engaged.update(self.passes.engaged.values())
         try:
             await self._catch_up()
             answers = iter(await self._exchange.run(requests, engaged=self._take_engaged()))
@@ -121,11 +138,10 @@ class Line:
         elif before.epoch not in (0, reply.snapshot.epoch):
             self._vouch_for_holders(reply.snapshot.time)
         for operation, answer in zip(call.operations, reply.answers or (), strict=False):
-            if isinstance(operation, Ask | Extend | End):
-                if isinstance(answer, Pass):
-                    passes.remember(operation.id, answer, sent_at)
-                elif isinstance(operation, Extend):
-                    passes.forget(operation.id)
+            if type(answer) is Pass and not isinstance(operation, Configure):
+                passes.remember(operation.id, answer, sent_at)
+            elif type(operation) is Extend:
+                passes.forget(operation.id)
         for id, reason in reply.ended:
             passes.mark_ended(id, reason)
         if len(reply.ended) == FEED:  # there may be more

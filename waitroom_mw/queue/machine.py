@@ -287,7 +287,7 @@ class Machine(State):
     def _measure(self, elapsed: int) -> None:
         self.spent = max(0, self.spent - elapsed * self.limits.refill)
         elapsed = min(elapsed, max(self.limits.idle_longest, self.limits.far_ttl))  # all had gone by then
-        wanted = self.limits.capacity if self.present and self._admitting() else 0
+        wanted = min(self.limits.capacity, len(self.leases) + len(self.present)) if self._admitting() else 0
         self.totals["slot_time"] += elapsed * max(len(self.leases), wanted)
         self.totals["line_time"] += elapsed * len(self.present)
 
@@ -309,6 +309,8 @@ class Machine(State):
         return self.places.count((self.now + 1) * TTLS - 1)
 
     def _sweep_places(self) -> None:
+        self.places.tidy()
+        self.present.tidy()
         total, overdue, before = len(self.places), self._overdue(), len(self.present)
         away = total - before
         if overdue - away > self._bound >= total - overdue:

@@ -9,7 +9,7 @@ from waitroom_mw.queue.settings import Settings
 
 SAMPLES = 256
 TURNOVERS = 6  # the window holds this many times `capacity` ended passes
-UNDER_WAY = 0.375  # of a stay, what a visitor who is inside has done, for stays that vary by half their mean
+UNDER_WAY = 0.5  # of a stay, what a visitor who is inside has done
 
 
 class _Sample(NamedTuple):

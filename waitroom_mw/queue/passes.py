@@ -16,24 +16,30 @@ class Passes:
     def __init__(self, clock: Clock) -> None:
         self.heard_at = float("-inf")
         """When the latest answered call was sent."""
+        self.engaged: dict[object, str] = {}
+        """Each open response and WebSocket, with the id of its holder."""
         self._clock = clock
         self._held: Recent[str, tuple[float, float]] = Recent(LIMIT)  # id: ends of lease and of stay
         self._ended: Recent[str, tuple[int, float]] = Recent(ENDED_LIMIT)  # id: reason, and when
         self._active: dict[str, float] = {}  # id of a cached pass: latest activity that is still to send
-        self._engaged: dict[str, int] = {}  # id: open responses and WebSockets
 
-    def known(self, id: str, active: bool) -> Pass | None:
-        """The pass, if it is certain. Under a manual clock none is, so activity is sent at once."""
+    def holds(self, id: str, active: bool) -> bool:
+        """Whether the pass is certain. Under a manual clock none is, so activity is sent at once."""
         entry = self._held.get(id)
         if entry is None or self._clock.manual:
-            return None
+            return False
         now = self._clock.monotonic()
-        lease, stay = entry[0] - now, entry[1] - now
-        if lease < MARGIN or now - self.heard_at > TRUST:
-            return None
+        if entry[0] - now < MARGIN or now - self.heard_at > TRUST:
+            return False
         if active:
             self._active[id] = now
-        return Pass(0, int(lease * 1000), int(stay * 1000))
+        return True
+
+    def known(self, id: str, active: bool) -> Pass | None:
+        if id not in self._held or not self.holds(id, active):
+            return None
+        (lease_ends, stay_ends), now = self._held[id], self._clock.monotonic()
+        return Pass(0, int((lease_ends - now) * 1000), int((stay_ends - now) * 1000))
 
     def remember(self, id: str, answer: Pass, at: float) -> None:
         self._held.put(id, (at + answer.lease / 1000, at + answer.stay / 1000))
@@ -70,16 +76,12 @@ class Passes:
         if len(self._active) < LIMIT:
             self._active[id] = self._clock.monotonic()
 
-    def take_activity(self) -> list[Extend]:
-        active, self._active, now = self._active, {}, self._clock.monotonic()
-        return [Extend(id, int((now - at) * 1000)) for id, at in active.items()]
-
-    def engage(self, id: str) -> None:
-        self._engaged[id] = self._engaged.get(id, 0) + 1
-
-    def disengage(self, id: str) -> None:
-        if (others := self._engaged.pop(id, 1) - 1) > 0:
-            self._engaged[id] = others
-
-    def engaged(self) -> list[str]:
-        return list(self._engaged)
+    def take_activity(self, everything: bool) -> list[Extend]:
+        """A busy holder is reported once in a while, and sooner only if their lease would run short."""
+        now = self._clock.monotonic()
+        if everything:
+            due, self._active = self._active, {}
+        else:
+            short = [id for id in self._active if self._held.get(id, (0,))[0] < now + 2 * MARGIN]
+            due = {id: self._active.pop(id) for id in short}
+        return [Extend(id, int((now - at) * 1000)) for id, at in due.items()]

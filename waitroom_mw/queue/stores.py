@@ -29,6 +29,7 @@ _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua")
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
 _OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4}
 _ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full)
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Store(Protocol):
@@ -55,7 +56,7 @@ class RedisStore:
 
     async def run(self, call: Call) -> Reply:
         operations = [(_OPERATIONS[type(operation)], operation) for operation in call.operations]
-        request = json.dumps((*call[:-1], operations), separators=(",", ":"))
+        request = _encode((*call[:-1], operations))
         text = await self._breaker.run(_SCRIPT, self._keys, request, self._backend.script_time(), self._sweep)
         snapshot, totals, answers, document, ended, lapsed = json.loads(text)
         return Reply(

@@ -38,8 +38,10 @@ class GroupCommit(Generic[T, R]):
     ) -> None:
         try:
             while queue:
-                await self._commit([queue.popleft() for _ in range(min(len(queue), self._limit))])
-                if queue:
+                # The next batch leaves before this one's callers wake, so the store works while they do.
+                batch = [queue.popleft() for _ in range(min(len(queue), self._limit))]
+                await self._commit(batch)
+                if len(batch) == self._limit:
                     await asyncio.sleep(0)  # an embedded store answers without yielding
         finally:
             del self._queues[loop]

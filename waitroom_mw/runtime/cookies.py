@@ -70,8 +70,8 @@ class CookieReader:
         # Starting with the literal lets the regex engine skip ahead; the boundary is checked after it.
         self._find = re.compile(rb'%s=(?<![^; ]%s=)"?([^;" ]{1,%d})' % (literal, literal, MAX_VALUE)).findall
 
-    def values(self, headers: Mapping[bytes, bytes]) -> list[bytes]:
-        return self._find(headers.get(b"cookie", b""))[:MAX_NAMESAKES]
+    def values(self, header: bytes) -> list[bytes]:
+        return self._find(header)[:MAX_NAMESAKES]
 
 
 def _matching(attribute: str, value: object, pattern: str) -> str:

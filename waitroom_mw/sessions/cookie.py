@@ -48,7 +48,7 @@ class SessionCookie:
         return headers
 
     def read(self, header: bytes) -> Claim | None:
-        for value in self._reader.values({b"cookie": header}):
+        for value in self._reader.values(header):
             if claim := self._decode(value):
                 return claim._replace(needs=float("inf")) if self._race in header else claim
         return None

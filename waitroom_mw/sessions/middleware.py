@@ -124,7 +124,7 @@ class SessionMiddleware:
     async def _load(self, claim: Claim | None, headers: dict[bytes, bytes]) -> Copy:
         if claim:
             return await self._client.load(Load(claim.id, self._policy.lifetime, claim.needs))
-        if self._legacy_cookie.values(headers):
+        if self._legacy_cookie.values(headers.get(b"cookie", b"")):
             cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
             return await self._mover.session_for(cookies.get(self._legacy_cookie.name, ""))
         return NO_SESSION

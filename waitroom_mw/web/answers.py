@@ -1,10 +1,8 @@
 """Our own responses: the JSON answer, the wait page, and the refusal of a protected request."""
 
-import json
 import logging
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable
 
 from starlette.types import Send
 
@@ -13,19 +11,19 @@ from waitroom_mw.web.gate import Gate, Standing
 from waitroom_mw.web.page import Page, Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request
 from waitroom_mw.web.site import Site
+from waitroom_mw.web.telling import tell, to_json
 
 logger = logging.getLogger("waitroom_mw")
 
 JSON = (b"content-type", b"application/json")
 NO_STORE = (b"cache-control", b"no-store")
-to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-async def respond(request: Request, send: Send, status: int, body: bytes, headers: Iterable[Header]) -> None:
+async def respond(request: Request, send: Send, status: int, body: bytes, headers: list[Header]) -> None:
     if request.scope.get("http_version") == "2" and request.method not in SAFE_METHODS:
         await request.discard_body()
-    length = (b"content-length", b"%d" % len(body))
-    await send({"type": "http.response.start", "status": status, "headers": [*headers, length]})
+    headers.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": b"" if request.method == "HEAD" else body})
 
 
@@ -48,24 +46,28 @@ def cors(site: Site, request: Request) -> list[Header]:
 class Answers:
     """Tells the visitors of one room where they stand."""
 
-    def __init__(self, page: Page) -> None:
+    def __init__(self, gate: Gate, page: Page) -> None:
+        self._gate = gate
         self.page = page
         self._warned = False
 
-    async def json(self, gate: Gate, request: Request, standing: Standing, send: Send) -> None:
-        answer = gate.describe(standing, request)
-        headers = self._headers(gate, request, standing, answer)
-        await respond(request, send, 200, to_json(answer).encode(), [JSON, *headers])
+    def json(self, request: Request, standing: Standing, send: Send) -> Awaitable[None]:
+        gate = self._gate
+        status, _, members = tell(gate, standing)
+        body, headers = _body(gate, request, standing, members), _headers(gate, request, standing, status)
+        headers.append(JSON)
+        return respond(request, send, 200, body, headers)
 
     async def refuse(
-        self, gate: Gate, request: Request, standing: Standing, send: Send, trip: Trip | None = None
+        self, request: Request, standing: Standing, send: Send, trip: Trip | None = None
     ) -> None:
         """Answer in the app's stead. With a `trip`, that is always the wait page."""
         if request.method == "WEBSOCKET":
             return await send({"type": "websocket.close", "code": 1013, "reason": "Wait for your turn"})
-        answer = gate.describe(standing, request)
-        retry = math.ceil(answer.get("ttl") or gate.line.settings.poll_interval[0])
-        headers = [*self._headers(gate, request, standing, answer), (b"retry-after", b"%d" % retry)]
+        gate = self._gate
+        status, ttl, members = tell(gate, standing)
+        headers = _headers(gate, request, standing, status)
+        headers.append((b"retry-after", b"%d" % math.ceil(ttl or gate.line.settings.poll_interval[0])))
         if trip is None and request.is_htmx:
             back = request.page_named_by(b"hx-current-url") or request.own_url
             query = Trip(back, unsent=request.method not in SAFE_METHODS).query()
@@ -75,11 +77,11 @@ class Answers:
             order = standing.ticket.time if standing.ticket else 0
             language = self.page.languages.choose(request.headers)
             body, own = self.page.render(
-                answer, gate.url(request, ""), trip or _trip(request, standing), language, order
+                members, gate.url(request, ""), trip or _trip(request, standing), language, order
             )
         else:
-            body, own = to_json(answer).encode(), [JSON]
-        return await respond(request, send, gate.site.wait_status, body, [*own, *headers])
+            body, own = _body(gate, request, standing, members), [JSON]
+        return await respond(request, send, gate.site.wait_status, body, own + headers)
 
     def warn_of_cross_site_post(self, request: Request) -> None:
         if not self._warned:
@@ -91,11 +93,17 @@ class Answers:
                 request.scope["path"][:200],
             )
 
-    def _headers(
-        self, gate: Gate, request: Request, standing: Standing, answer: dict[str, Any]
-    ) -> list[Header]:
-        status = (b"waitroom-status", answer["status"].encode())
-        return [NO_STORE, status, *standing.cookies, *cors(gate.site, request)]
+
+def _body(gate: Gate, request: Request, standing: Standing, members: str) -> bytes:
+    if standing.issued:  # neither has a character that JSON would escape
+        poll_url = gate.url(request, "poll")
+        members += f',"ticket":"{standing.issued}","poll_url":"{poll_url}"'
+    return f"{{{members}}}".encode()
+
+
+def _headers(gate: Gate, request: Request, standing: Standing, status: str) -> list[Header]:
+    headers = [NO_STORE, (b"waitroom-status", status.encode()), *standing.cookies]
+    return headers + cors(gate.site, request) if gate.site.allow_origins else headers
 
 
 def _trip(request: Request, standing: Standing) -> Trip:

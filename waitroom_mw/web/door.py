@@ -21,8 +21,8 @@ class Door:
     def __init__(self, app: ASGIApp, room: Room, site: Site) -> None:
         self.room = room
         self.gate = Gate(room, site)
-        self.answers = Answers(Page(room.options))
-        self.admitted = Admitted(app)
+        self.answers = Answers(self.gate, Page(room.options))
+        self.admitted = Admitted(app, self.gate)
         self._bypass_failed = False
 
     async def bypasses(self, request: Request) -> bool:

@@ -1,16 +1,17 @@
 """Our endpoints, under `{url_prefix}/{room}/`."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable
 
 from starlette.types import Send
 
 from waitroom_mw.queue.protocol import Intent, Pass, Reason
-from waitroom_mw.web.answers import JSON, NO_STORE, cors, respond, respond_error, to_json
+from waitroom_mw.web.answers import JSON, NO_STORE, cors, respond, respond_error
 from waitroom_mw.web.assets import ASSETS, Asset
 from waitroom_mw.web.door import Door
-from waitroom_mw.web.gate import Gate, Standing
+from waitroom_mw.web.gate import ACT, POLL, Gate, Standing
 from waitroom_mw.web.page import Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
+from waitroom_mw.web.telling import to_json
 
 ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
 _ENDINGS = {"complete": Reason.COMPLETED, "leave": Reason.LEFT}
@@ -21,15 +22,17 @@ _PREFLIGHT = [
 ]
 
 
-async def serve_endpoint(doors: Mapping[str, Door], path: str, request: Request, send: Send) -> None:
-    name, _, endpoint = path.partition("/")
-    door = doors.get(name)
+def serve_endpoint(door: Door | None, endpoint: str, request: Request, send: Send) -> Awaitable[None]:
+    if door and request.method == "POST" and endpoint in ACTIONS:
+        return _act(door, endpoint, request, send)
+    return _serve_other(door, endpoint, request, send)
+
+
+async def _serve_other(door: Door | None, endpoint: str, request: Request, send: Send) -> None:
     if request.method == "WEBSOCKET":
         await send({"type": "websocket.close"})
     elif door is None:
         await respond_error(request, send, 404, "no such room")
-    elif request.method == "POST" and endpoint in ACTIONS:
-        await _act(door, endpoint, request, send)
     elif request.method == "OPTIONS":
         await respond(request, send, 200, b"", [*cors(door.gate.site, request), *_PREFLIGHT])
     elif endpoint in ACTIONS:
@@ -68,7 +71,7 @@ async def _act(door: Door, action: str, request: Request, send: Send) -> None:
         standing = await gate.end(request, _ENDINGS[action])
     else:
         is_activity = action == "alive" and gate.line.settings.heartbeat is not None
-        standing = await gate.check(request, Intent.ACT if is_activity else Intent.POLL)
+        standing = await gate.check(request, ACT if is_activity else POLL)
         # A foreign page can get neither the cookie nor the answer, so its ticket would be wasted.
         if (
             action == "join"
@@ -77,11 +80,11 @@ async def _act(door: Door, action: str, request: Request, send: Send) -> None:
         ):
             standing = await gate.join(request, standing)
 
-    if request.query("next") is None:
-        return await door.answers.json(gate, request, standing, send)
+    if not request.scope.get("query_string") or request.query("next") is None:
+        return await door.answers.json(request, standing, send)
     trip = _trip(request)  # one of the wait page's own forms
     if standing.ticket is None and standing.answer is not None:
-        return await door.answers.refuse(gate, request, standing, send, trip)
+        return await door.answers.refuse(request, standing, send, trip)
     return await _redirect(gate.url(request, f"wait?{trip.query()}"), request, standing, send)
 
 
@@ -91,7 +94,7 @@ async def _wait(door: Door, request: Request, send: Send) -> None:
     trip = _trip(request)
     if isinstance(standing.answer, Pass):
         return await _redirect(trip.next, request, standing, send)
-    return await door.answers.refuse(door.gate, request, standing, send, trip)
+    return await door.answers.refuse(request, standing, send, trip)
 
 
 async def _forms(door: Door, request: Request, send: Send) -> None:

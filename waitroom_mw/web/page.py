@@ -1,5 +1,7 @@
 """The wait page."""
 
+import functools
+import json
 import math
 import os
 import re
@@ -10,20 +12,35 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import jinja2
-from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup
 
 from waitroom_mw.room import RoomOptions
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.languages import DEFAULT, Languages
+from waitroom_mw.web.stencil import Stencil
 
 OURS = "waitroom/wait.html"
 _SCRIPT_TEXTS = ("eta_", "reason_", "spoken")
+_BLANKS = ("nonce", "position", "eta", "next", "query", "refresh", "data")
+STENCILS = 256
 POLICY = (
-    "default-src 'none'; script-src 'self' 'nonce-{0}'; style-src 'self' 'nonce-{0}'; img-src 'self' data:; "
-    "font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'self'"
+    b"default-src 'none'; script-src 'self' 'nonce-{nonce}'; style-src 'self' 'nonce-{nonce}'; "
+    b"img-src 'self' data:; font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    b"frame-ancestors 'self'"
 )
+
+
+class _Shape(NamedTuple):
+    """What our template decides by."""
+
+    lang: str
+    base_url: str
+    state: str
+    reason: str | None
+    unsent: bool
+    looping: bool
 
 
 class Trip(NamedTuple):
@@ -58,7 +75,8 @@ class Page:
         source = given.get("template")
         try:
             self._template = _load(source)
-            sample = {"status": "wait", "room": "", "position": 1, "waiting": 1, "eta": None, "ttl": 1}
+            self._stencils = None if source else functools.lru_cache(STENCILS)(self._cut_stencil)
+            sample = '"status":"wait","room":"","position":1,"waiting":1,"eta":null,"ttl":1'
             self.render(sample, "/", Trip("/"), DEFAULT, 0)  # finds mistakes, and reads every included file
         except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
             line = f" on line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
@@ -66,33 +84,55 @@ class Page:
             raise options.bad("template", source, fix) from error
 
     def render(
-        self, answer: Mapping[str, Any], base_url: str, trip: Trip, language: str, order: int
+        self, members: str, base_url: str, trip: Trip, language: str, order: int
     ) -> tuple[bytes, list[Header]]:
-        nonce, text = token_hex(12), self.languages.texts[language]
-        answer = {name: value for name, value in answer.items() if name != "ticket"}  # the cookie is HttpOnly
+        """The page for an answer, which comes without its ticket since the cookie is HttpOnly."""
+        answer, nonce = json.loads(f"{{{members}}}"), token_hex(12)
         state, position = _state(answer, trip), answer.get("position")
-        for_script = {name: each for name, each in text.items() if name.startswith(_SCRIPT_TEXTS)}
-        data = {"answer": answer, "state": state, "trip": trip._asdict(), "order": order, "text": for_script}
-        html = self._template.render(
-            self._look,
-            answer=answer,
-            data=htmlsafe_json_dumps(data),
-            state=state,
-            position=f"{position:,}" if position else "…",
-            eta=eta_text(answer.get("eta"), text),
-            base_url=base_url,
-            trip=trip,
-            lang=language,
-            text=text,
-            nonce=nonce,
-        )
-        return html.encode(), [
+        query, trip_json = _trip_texts(trip)
+        data = f'{{"answer":{{{members}}},"state":"{state}","trip":{trip_json},"order":{order}}}'
+        shape = _Shape(language, base_url, state, answer.get("reason"), trip.unsent, trip.looping)
+        blanks = {
+            "nonce": nonce,
+            "position": f"{position:,}" if position else "…",
+            "eta": eta_text(answer.get("eta"), self.languages.texts[language]),
+            "next": trip.next,
+            "query": query,
+            "refresh": _refresh(answer.get("ttl", 0), trip, f"{base_url}wait?{query}"),
+        }
+        data = data.replace("<", "\\u003c")
+        if self._stencils:
+            body = self._stencils(shape).fill(blanks, data=data)
+        else:
+            body = self._html(shape, **blanks, data=Markup(data), answer=answer).encode()
+        return body, [
             (b"content-type", b"text/html; charset=utf-8"),
             (b"content-language", language.encode()),
-            (b"content-security-policy", POLICY.format(nonce).encode()),
+            (b"content-security-policy", POLICY.replace(b"{nonce}", nonce.encode())),
             (b"referrer-policy", b"same-origin"),
             (b"x-content-type-options", b"nosniff"),
         ]
+
+    def _html(self, shape: _Shape, **values: object) -> str:
+        text = self.languages.texts[shape.lang]
+        for_script = {name: each for name, each in text.items() if name.startswith(_SCRIPT_TEXTS)}
+        return self._template.render(
+            self._look, **shape._asdict(), **values, text=text, script_text=for_script
+        )
+
+    def _cut_stencil(self, shape: _Shape) -> Stencil:
+        """Our own template only prints the blanks, so it can be rendered ahead. A user's may test them."""
+        return Stencil(functools.partial(self._html, shape), _BLANKS)
+
+
+@functools.lru_cache(1024)
+def _trip_texts(trip: Trip) -> tuple[str, str]:
+    return trip.query(), json.dumps(trip._asdict())
+
+
+def _refresh(ttl: float, trip: Trip, wait_url: str) -> str:
+    """Without JavaScript. It names its URL: without one, a browser at a #fragment only scrolls."""
+    return f"{round(ttl)}; url={trip.next}" if trip.in_place else f"{max(3, round(ttl))}; url={wait_url}"
 
 
 def _state(answer: Mapping[str, Any], trip: Trip) -> str:

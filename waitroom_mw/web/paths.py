@@ -31,8 +31,8 @@ class Guarded(NamedTuple):
 class Own(NamedTuple):
     """One of our endpoints."""
 
-    path: str
-    """What follows the URL prefix and its slash."""
+    room: str
+    endpoint: str
 
 
 class Paths:
@@ -58,7 +58,8 @@ class Paths:
         root = root.rstrip("/")
         inner = path.removeprefix(root) if (path + "/").startswith(root + "/") else path
         if inner.startswith(self._own):
-            return Own(inner.removeprefix(self._own))
+            name, _, endpoint = inner.removeprefix(self._own).partition("/")
+            return Own(name, endpoint)
 
         # An app may name its paths with or without the root that it is served under.
         plain = [_segments(inner), _segments(root + inner)] if root else [_segments(inner)]

@@ -1,5 +1,6 @@
 """The few things that the waiting room reads from a request. It leaves an admitted one's body alone."""
 
+import functools
 import re
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -11,6 +12,7 @@ from waitroom_mw.runtime.cookies import request_headers
 SAFE_METHODS = ("GET", "HEAD")
 MAX_URL = 2000
 DISCARD_TIME = 1
+_PURPOSES = frozenset({b"sec-purpose", b"purpose", b"x-moz", b"x-purpose"})
 _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
 
 
@@ -41,11 +43,10 @@ class Request:
     @property
     def speculative(self) -> bool:
         """Nobody is waiting for the answer, so it takes no place and no slot."""
-        get = self.headers.get
-        purpose = get(b"sec-purpose") or get(b"purpose") or get(b"x-moz") or get(b"x-purpose")
-        if purpose and (b"prefetch" in purpose or b"preview" in purpose):
-            return True
-        return self.method == "HEAD"
+        if _PURPOSES.isdisjoint(self.headers):
+            return self.method == "HEAD"
+        purposes = b" ".join(self.headers.get(name, b"") for name in _PURPOSES)
+        return self.method == "HEAD" or b"prefetch" in purposes or b"preview" in purposes
 
     @property
     def cross_origin(self) -> bool:
@@ -78,10 +79,8 @@ class Request:
 
     @property
     def own_url(self) -> str:
-        path: str = self.scope["path"]
-        url = quote(path) if (path + "/").startswith(self.root.rstrip("/") + "/") else self.url(quote(path))
-        query = self.scope.get("query_string", b"")
-        return local_url(f"{url}?{quote(query, _URL_CHARACTERS)}" if query else url)
+        path, query = self.scope["path"], self.scope.get("query_string", b"")
+        return _address(self.root, path, query) if len(path) + len(query) <= MAX_URL else "/"
 
     def page_named_by(self, header: bytes) -> str | None:
         """The address in a header such as Referer, if it is on this site."""
@@ -97,6 +96,13 @@ class Request:
     def _is_our_host(self, host: bytes) -> bool:
         ours = (self.headers.get(b"host"), self.headers.get(b"x-forwarded-host"))
         return host.lower() in (each.lower() for each in ours if each)
+
+
+@functools.lru_cache(1024)
+def _address(root: str, path: str, query: bytes) -> str:
+    root = root.rstrip("/")
+    url = quote(path if (path + "/").startswith(root + "/") else root + path)
+    return local_url(f"{url}?{quote(query, _URL_CHARACTERS)}" if query else url)
 
 
 def local_url(url: str | None) -> str:

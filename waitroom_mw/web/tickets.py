@@ -18,6 +18,7 @@ from waitroom_mw.web.site import Site
 FORMAT = "1"
 HEADER = b"waitroom-ticket"
 VERIFIED = 20_000  # tokens whose signature a worker remembers having checked
+CACHED_LENGTH = 600  # of a Cookie header that it remembers whole
 
 
 class Token(NamedTuple):
@@ -37,12 +38,12 @@ class Codec:
         self._part = part
         self._decode = functools.lru_cache(VERIFIED)(self._verify)
 
-    def read(self, request: Request) -> Token | None:
-        if (sent := request.headers.get(HEADER)) and len(sent) <= 2 * MAX_VALUE:
+    def find(self, sent: bytes | None, cookies: bytes) -> Token | None:
+        if sent and len(sent) <= 2 * MAX_VALUE:
             parts = sent.strip().split(b"~")
             if len(parts) > self._part and (token := self._decode(parts[self._part])):
                 return token
-        for value in self._cookie.values(request.headers):
+        for value in self._cookie.values(cookies):
             if token := self._decode(value):
                 return token
         return None
@@ -60,7 +61,20 @@ class Codec:
         return None
 
 
-def codecs(site: Site, room: str) -> tuple[Codec, Codec]:
-    """For tickets and for proofs. A room's name has no underscore, so the cookie names cannot collide."""
-    name = f"waitroom_{room}"
-    return Codec(site, room, "ticket", name, part=0), Codec(site, room, "proof", f"{name}_pass", part=1)
+class Tickets:
+    """The tickets and proofs of one room. Its name has no underscore, so cookie names cannot collide."""
+
+    def __init__(self, site: Site, room: str) -> None:
+        self.ticket = Codec(site, room, "ticket", f"waitroom_{room}", part=0)
+        self.proof = Codec(site, room, "proof", f"waitroom_{room}_pass", part=1)
+        self._cached = functools.lru_cache(VERIFIED)(self._read)
+
+    def read(self, request: Request) -> tuple[Token | None, Token | None]:
+        """The request's ticket, and its proof."""
+        cookies, sent = request.headers.get(b"cookie", b""), request.headers.get(HEADER)
+        return self._read(cookies, sent) if sent or len(cookies) > CACHED_LENGTH else self._cached(cookies)
+
+    def _read(self, cookies: bytes, sent: bytes | None = None) -> tuple[Token | None, Token | None]:
+        ticket = self.ticket.find(sent, cookies)
+        proof = ticket and self.proof.find(sent, cookies)
+        return ticket, proof if ticket and proof and proof.id == ticket.id else None

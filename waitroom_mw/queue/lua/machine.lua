@@ -247,7 +247,7 @@ end
 local function measure(elapsed)
   state.spent = max(0, state.spent - elapsed * limits.refill)
   elapsed = min(elapsed, max(limits.idle_longest, limits.far_ttl))
-  local wanted = state.present > 0 and admitting() and limits.capacity or 0
+  local wanted = admitting() and min(limits.capacity, state.active + state.present) or 0
   add('slot_time', elapsed * max(state.active, wanted))
   add('line_time', elapsed * state.present)
 end

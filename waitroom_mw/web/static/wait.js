@@ -2,7 +2,8 @@
 (() => {
   "use strict";
 
-  const { answer: first, state: firstState, trip, order, text } = JSON.parse(byId("waitroom-data").textContent);
+  const { answer: first, state: firstState, trip, order } = JSON.parse(byId("waitroom-data").textContent);
+  const text = JSON.parse(byId("waitroom-text").textContent);
   const TIME_TO_READ = 4000; // that nothing was submitted
   const SPEAK_EVERY = 30000;
   const title = document.title;

@@ -1,0 +1,96 @@
+import json
+
+import httpx2
+import pytest
+
+from tests.support.command import fails, succeeds
+from tests.support.processes import Uvicorn, free_port
+from tests.support.shop import SECRET
+from waitroom_mw import Settings
+from waitroom_mw.queue import typed
+from waitroom_mw.simulator import Crowd, simulate
+
+
+def test_the_reference_crowd_keeps_slots_full_on_few_polls_with_true_estimates():
+    report = simulate(Crowd(), Settings(capacity=250))
+    assert report.admitted + report.gave_up == 5000
+    assert report.slot_use >= 0.99
+    assert report.polls_per_visitor <= 55
+    assert report.estimate_error.median <= 0.07
+    assert report.estimate_error.p90 <= 0.15
+
+
+def test_a_simulation_follows_the_settings():
+    crowd = Crowd(visitors=100, arrival=1, stay=10, stay_sigma=0, give_up=0, complete=1)
+    assert 90 <= simulate(crowd, Settings(capacity=10)).time_to_drain <= 100
+    assert 190 <= simulate(crowd, Settings(capacity=10, admit_per_minute=30)).time_to_drain <= 205
+    assert simulate(crowd, Settings(capacity=10, max_waiting=40)).turned_away == 50
+    assert simulate(crowd, Settings(capacity=100)).slot_use is None
+    cut = simulate(Crowd(visitors=5, stay=200, stay_sigma=0), Settings(capacity=9, max_stay=60))
+    assert (cut.cut_off, cut.completed) == (5, 0)
+
+
+def test_simulate_prints_a_table_or_json_and_writes_a_page(tmp_path):
+    command = (
+        "simulate",
+        "--visitors",
+        "200",
+        "--capacity",
+        " 20 ",
+        "--stay",
+        "0.5m",
+        "--patience",
+        "30,600",
+    )
+    report = json.loads(succeeds(*command, "--json"))
+    assert report["admitted"] + report["gave_up"] == 200
+    assert max(moment["active"] for moment in report["timeline"]) == 20
+    assert f"{report['slot_use']:.1%}" in succeeds(*command, "--html", tmp_path / "sale.html")
+    assert (tmp_path / "sale.html").read_text().count("<svg") == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--capacity", "0"], "capacity=0"),
+        (["--visitors", "many"], "visitors='many'"),
+        (["--visitors", "1,000,000,000"], "2,000,000"),
+        (["--give-up", "25"], "from 0 to 1"),
+        (["--retention", "5"], "poll_interval"),
+        (["--visitors", "1", "--html", "/no/such/folder/sale.html"], "/no/such/folder"),
+        (["--capcity", "3"], "--capacity"),
+    ],
+)
+def test_a_bad_option_is_one_line(arguments, cause):
+    assert cause in fails("simulate", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[(" 1,000 ", 1000), ("5m", 300), ("1.5 h", 5400), ("OFF", None), ("-3", -3), ("nan", "nan")],
+        *[(pair, [1, 10]) for pair in ("1,10", "(1, 10)", "1-10", "1s - 10s")],
+    ],
+)
+def test_settings_are_read_as_people_type_them(text, value):
+    assert typed.parse(text) == value
+
+
+def test_loadtest_sends_a_crowd_through_a_real_server_and_leaves_nobody_behind(store, tmp_path):
+    options = {"capacity": 4, "poll_interval": 1, "store": store, "secret": SECRET, "namespace": "load"}
+    with Uvicorn(tmp_path, **options) as server:
+        crowd = ("loadtest", f"{server.url}/checkout", "--arrival", 0, "--complete", 1, "--json")
+        report = json.loads(succeeds(*crowd, "--visitors", 10, "--stay", 0.5))
+        assert (report["admitted"], report["completed"], report["errors"]) == (10, 10, 0)
+        assert report["wait"]["max"] >= 1
+
+        report = json.loads(succeeds(*crowd, "--visitors", 10, "--stay", 600, "--duration", 1))
+        assert (report["admitted"], report["time_to_drain"], report["slot_use"]) == (4, None, 1)
+        assert httpx2.get(f"{server.url}/checkout").status_code == 200
+        assert "no ticket" in fails("loadtest", f"{server.url}/search")
+
+
+def test_loadtest_is_bounded_and_names_what_it_cannot_reach():
+    url = f"http://127.0.0.1:{free_port()}/checkout"
+    assert "cannot reach" in fails("loadtest", url)
+    assert "10,000" in fails("loadtest", url, "--visitors", 10_001)

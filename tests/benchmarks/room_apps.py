@@ -1,0 +1,62 @@
+"""One empty route, behind each of the things that the benchmarks compare."""
+
+import json
+import os
+
+from redis.asyncio import Redis
+from slowapi import Limiter
+from slowapi.middleware import SlowAPIASGIMiddleware
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+
+from tests.benchmarks.probe import Probe
+from tests.support.shop import SECRET
+from waitroom_mw import WaitingRoomMiddleware, get_visit
+from waitroom_mw.testing import ManualClock
+
+TOUCH = "redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1]) return redis.call('ZRANK', KEYS[1], ARGV[1])"
+
+
+async def empty(request):
+    return PlainTextResponse("ok")
+
+
+async def hold(request):
+    get_visit(request).hold(3600)
+    return PlainTextResponse("ok")
+
+
+def one_lua_call(app, url):
+    script = Redis.from_url(url).register_script(TOUCH)
+
+    async def middleware(scope, receive, send):
+        if scope["type"] == "http":
+            await script(["baseline"], [dict(scope["headers"])[b"cookie"][:60], 1])
+        await app(scope, receive, send)
+
+    return middleware
+
+
+def create():
+    options = json.loads(os.environ["OPTIONS"])
+    kind = options.pop("kind", "ours")
+    app = Starlette(routes=[Route("/{page}", empty, methods=["GET", "POST"]), Route("/checkout/hold", hold)])
+    if kind == "slowapi":
+        app.state.limiter = Limiter(
+            lambda request: request.headers["cookie"][:60],
+            default_limits=["1000000/minute"],
+            storage_uri=options["store"],
+        )
+        app.add_middleware(SlowAPIASGIMiddleware)
+    elif kind == "lua":
+        app.add_middleware(one_lua_call, options["store"])
+    elif options.pop("probe", False):
+        middleware = WaitingRoomMiddleware(
+            app, paths=["/checkout"], secret=SECRET, clock=ManualClock(), **options
+        )
+        app.routes.append(Probe(middleware).route)
+        return middleware
+    elif kind == "ours":
+        app.add_middleware(WaitingRoomMiddleware, paths=["/checkout"], secret=SECRET, **options)
+    return app

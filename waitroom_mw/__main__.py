@@ -1,0 +1,3 @@
+from waitroom_mw.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `waitroom` command."""
+
+import sys
+
+import click
+
+from waitroom_mw.cli import planning
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+
+
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="waitroom-mw")
+def waitroom() -> None:
+    """Plan a sale, check a deployment, and steer a waiting room."""
+
+
+for command in (planning.simulate, planning.loadtest):
+    waitroom.add_command(command)
+
+
+def main() -> None:
+    """Every error is one line, with a non-zero exit status."""
+    try:
+        sys.exit(waitroom.main(prog_name="waitroom", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        click.echo(f"Error: {error.format_message()}", err=True)
+        sys.exit(error.exit_code)
+    except (ConfigError, StoreUnavailableError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except click.Abort:
+        sys.exit("Stopped.")

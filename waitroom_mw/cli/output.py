@@ -1,0 +1,8 @@
+"""What the commands print."""
+
+from collections.abc import Sequence
+
+
+def table(rows: Sequence[tuple[str, str]]) -> str:
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {value}" for label, value in rows)

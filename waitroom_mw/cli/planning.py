@@ -1,0 +1,125 @@
+"""`waitroom simulate` and `waitroom loadtest`."""
+
+import asyncio
+import contextlib
+import dataclasses
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from waitroom_mw import simulator
+from waitroom_mw.cli.output import table
+from waitroom_mw.queue import typed
+from waitroom_mw.queue.settings import Settings
+from waitroom_mw.simulator import Crowd, Report, showing
+
+F = TypeVar("F", bound=Callable[..., None])
+
+QUIET_FOR = 1  # seconds before a run counts as long
+_CROWD = {
+    "visitors": "How many come.",
+    "arrival": "Seconds over which they arrive, evenly.",
+    "stay": "The mean stay, in seconds.",
+    "stay_sigma": "The sigma of the log-normal stay.",
+    "give_up": "The share who give up in silence.",
+    "patience": "Seconds after which they do: shortest,longest.",
+    "complete": "The share of the admitted who complete.",
+    "seed": "For another crowd of the same kind.",
+}
+
+
+def typed_options(helps: dict[str, str], defaults: object) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for name, help in reversed(helps.items()):
+            default = typed.show(getattr(defaults, name)).replace(" ", "")
+            flag = "--" + name.replace("_", "-")
+            command = click.option(flag, default=default, metavar="N", help=help, callback=_parsed)(command)
+        return command
+
+    return decorate
+
+
+def _parsed(context: click.Context, option: click.Parameter, text: str) -> object:
+    if option.name == "patience":  # 30,600 is a pair here
+        pair = [typed.parse(part) for part in text.replace("-", ",").split(",")]
+        return pair[0], pair[-1]
+    return typed.parse(text)
+
+
+def report_options(command: F) -> F:
+    page = click.Path(dir_okay=False, writable=True, path_type=Path)
+    command = click.option("--html", type=page, help="Write a report with charts to this file.")(command)
+    return click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")(command)
+
+
+_ROOM = dict.fromkeys((each.name for each in dataclasses.fields(Settings)), "The room's setting.")
+
+
+@click.command()
+@typed_options(_CROWD, Crowd())
+@typed_options(_ROOM, Settings(capacity=250))
+@report_options
+def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
+    """Try a sale on a virtual clock."""
+    crowd = Crowd(**{name: given.pop(name) for name in _CROWD})
+    settings = Settings(**given)
+    with _progress(crowd.visitors) as progress:
+        report = simulator.simulate(crowd, settings, progress)
+    _show(report, "Simulated sale", as_json, html)
+
+
+@click.command()
+@click.argument("url")
+@typed_options(_CROWD, Crowd(visitors=100, arrival=10, stay=5))
+@click.option("--duration", type=click.FloatRange(1, 3600), default=300, help="Stop after these seconds.")
+@click.option("--capacity", type=click.IntRange(1), help="For slot use; else the most seen inside.")
+@click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
+@report_options
+def loadtest(
+    url: str,
+    duration: float,
+    capacity: int | None,
+    url_prefix: str,
+    as_json: bool,
+    html: Path | None,
+    **given: Any,
+) -> None:
+    """Send well-behaved visitors at a protected URL of your own app."""
+    try:
+        from waitroom_mw.simulator.loadtest import LoadTest
+    except ModuleNotFoundError as error:
+        raise click.ClickException(f"{error}: install waitroom-mw[loadtest]") from None
+    crowd = Crowd(**given)
+    test = LoadTest(url, crowd, url_prefix=url_prefix, capacity=capacity)
+    with _progress(crowd.visitors) as progress:
+        report = asyncio.run(test.run(duration, progress))
+    _show(report, "Load test", as_json, html)
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    """On standard error: one line that is rewritten on a terminal, and a line now and then in a log."""
+    live, due = sys.stderr.isatty(), time.monotonic() + QUIET_FOR
+
+    def tell(done: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + (0.2 if live else 10)
+            line = f"{done:,} of {total:,} visitors through the line ({done / total:.0%})"
+            click.echo(f"\r{line}" if live else line, nl=not live, err=True)
+
+    try:
+        yield tell
+    finally:
+        click.echo("\r\x1b[K" if live else "", nl=False, err=True)
+
+
+def _show(report: Report, title: str, as_json: bool, html: Path | None) -> None:
+    click.echo(showing.as_json(report) if as_json else table(showing.rows(report)))
+    if html:
+        html.write_text(showing.as_html(report, title, shlex.join(["waitroom", *sys.argv[1:]])), "utf-8")

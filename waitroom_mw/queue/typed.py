@@ -1,0 +1,29 @@
+"""Settings as an operator types them, on the command line or in the dashboard."""
+
+import re
+
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+))\s*(s|m|min|h|d|)", re.ASCII)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+
+
+def parse(text: str) -> object:
+    """`1,000`, `90s`, `5m`, `1,10` or `off` as a value. Other text stays, for the checks to refuse."""
+    text = text.strip()
+    plain = text.lower().strip("()[] ")
+    if plain in ("", "none", "null", "off"):
+        return None
+    if _THOUSANDS.fullmatch(plain):
+        plain = plain.replace(",", "")
+    matches = [_NUMBER.fullmatch(part.strip()) for part in re.split(r",|(?<=[\dsmn ])[-\u2013]", plain)]
+    numbers = [float(match[1].replace("_", "")) * _UNITS[match[2]] for match in matches if match]
+    if len(numbers) < len(matches):
+        return text
+    values = [int(number) if number.is_integer() else number for number in numbers]
+    return values[0] if len(values) == 1 else values
+
+
+def show(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(show, value))
+    return "off" if value is None else str(value).removesuffix(".0")

@@ -1,0 +1,7 @@
+"""Trying a sale before it happens: on a virtual clock, or against a running app."""
+
+from waitroom_mw.simulator.crowd import Crowd
+from waitroom_mw.simulator.engine import simulate
+from waitroom_mw.simulator.report import Report
+
+__all__ = ["Crowd", "Report", "simulate"]

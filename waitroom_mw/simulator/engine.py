@@ -1,0 +1,114 @@
+"""A crowd at the real state machine, with the real pacing, on a virtual clock."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from waitroom_mw.queue import pacing
+from waitroom_mw.queue.machine import Machine
+from waitroom_mw.queue.protocol import Answer, Ask, Call, End, Gone, Intent, Pass, Reason, Wait
+from waitroom_mw.queue.settings import Settings
+from waitroom_mw.queue.view import View
+from waitroom_mw.runtime.clock import ManualClock
+from waitroom_mw.simulator.crowd import Crowd, Visitor
+from waitroom_mw.simulator.report import Recorder, Report
+
+TICKS = 10  # a second; what falls due within one tick goes in one call
+LONGEST = 7 * 86_400
+START = 1_800_000_000  # any fixed time makes runs repeatable
+
+
+@dataclass(slots=True)
+class _Browser:
+    visitor: Visitor
+    id: str
+    order: int = 0
+    done_at: float | None = None
+    """Known from admission on."""
+
+
+def simulate(crowd: Crowd, settings: Settings, progress: Callable[[int], None] = lambda left: None) -> Report:
+    """`progress` is told, each virtual second, how many visitors have left the line so far."""
+    return Simulation(crowd, settings).run(progress)
+
+
+class Simulation:
+    def __init__(self, crowd: Crowd, settings: Settings) -> None:
+        self._settings = settings
+        self._machine, self._view = Machine(), View(ManualClock())
+        self._recorder = Recorder(crowd.visitors)
+        self._coming = iter(crowd)
+        self._next = next(self._coming, None)
+        self._due: defaultdict[int, list[_Browser]] = defaultdict(list)
+        self._tick = 0
+
+    @property
+    def _now(self) -> float:
+        return self._tick / TICKS
+
+    def run(self, progress: Callable[[int], None]) -> Report:
+        counts = self._recorder.counts
+        while (self._next or self._due) and self._now < LONGEST:
+            self._tick += 1
+            turns = [(it, step) for it in self._awake() if (step := self._step(it))]
+            if turns or self._tick % TICKS == 0:
+                answers = self._call([step for _, step in turns])
+                for (browser, _), answer in zip(turns, answers, strict=True):
+                    self._hear(browser, answer)
+            if self._tick % TICKS == 0:
+                seen = self._view.snapshot
+                self._recorder.second(self._now, seen.waiting, seen.active, self._settings.capacity)
+                progress(counts["admitted"] + counts["gave_up"] + counts["turned_away"])
+        return self._recorder.report()
+
+    def _awake(self) -> list[_Browser]:
+        browsers = self._due.pop(self._tick, [])
+        while self._next and self._next.arrives < self._now:
+            browsers.append(_Browser(self._next, str(self._next.number)))
+            self._next = next(self._coming, None)
+        return browsers
+
+    def _step(self, browser: _Browser) -> Ask | End | None:
+        """What the browser sends now. None closes it for good."""
+        visitor, counts = browser.visitor, self._recorder.counts
+        if browser.done_at is not None:
+            if self._now < browser.done_at:
+                return Ask(browser.id, Intent.ACT, browser.order)
+            counts["completed"] += visitor.completes
+            return End(browser.id, Reason.COMPLETED) if visitor.completes else None
+        if not browser.order:
+            return Ask(browser.id, Intent.JOIN)
+        if self._now >= visitor.gives_up:
+            self._recorder.left_the_line("gave_up", self._now)
+            return None
+        counts["polls"] += 1
+        return Ask(browser.id, Intent.POLL, browser.order)
+
+    def _call(self, operations: list[Ask | End]) -> list[Answer]:
+        view = self._view
+        limits = pacing.limits(self._settings, view.snapshot.waiting, view.outlook.outflow)
+        call = Call(limits, view.memory(revision=0), spare_epoch=1, operations=operations)
+        reply = self._machine.run(call, (START * TICKS + self._tick) * 1_000_000 // TICKS)
+        view.update(reply, self._settings)
+        return reply.answers or []
+
+    def _hear(self, browser: _Browser, answer: Answer) -> None:
+        recorder, now = self._recorder, self._now
+        if isinstance(answer, Pass):
+            if browser.done_at is None:
+                browser.order, browser.done_at = answer.order, now + browser.visitor.stay
+                recorder.admitted(browser.visitor, now)
+            beat = pacing.heartbeat_ttl(self._settings, self._view.snapshot.idle_timeout)
+            self._wake(browser, min(beat, browser.done_at - now))
+        elif isinstance(answer, Wait):
+            browser.order = answer.order
+            recorder.told(browser.visitor, now, self._view.outlook.eta(answer.position))
+            self._wake(browser, answer.ttl / 1000)
+        elif browser.done_at is None:
+            recorder.left_the_line("turned_away", now)
+        elif isinstance(answer, Gone) and answer.reason == Reason.EXPIRED:
+            recorder.counts["cut_off"] += 1
+            recorder.counts["completed"] -= now >= browser.done_at
+
+    def _wake(self, browser: _Browser, seconds: float) -> None:
+        self._due[self._tick + max(1, round(seconds * TICKS))].append(browser)

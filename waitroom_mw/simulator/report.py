@@ -1,0 +1,119 @@
+"""What a crowd went through, recorded alike by the simulator and by the load test."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from waitroom_mw.simulator.crowd import Visitor
+
+FOLLOWED = 5000  # visitors whose estimates are checked
+LONG_WAIT = 60
+MOMENTS = 600
+
+
+class Moment(NamedTuple):
+    time: float
+    waiting: int
+    active: int
+    capacity: int
+    polls_per_second: float
+
+
+@dataclass(frozen=True)
+class Spread:
+    median: float
+    p90: float
+    max: float
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> "Spread | None":
+        ordered = sorted(values)
+        if not ordered:
+            return None
+        return cls(*(round(ordered[math.ceil(share * len(ordered)) - 1], 4) for share in (0.5, 0.9, 1)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Durations are in seconds. What was not measured is None."""
+
+    visitors: int
+    admitted: int
+    completed: int
+    gave_up: int
+    turned_away: int
+    cut_off: int
+    """Lost their slot before their stay was over."""
+    errors: int
+    wait: Spread | None
+    slot_use: float | None
+    """The share of slots that were held while anyone waited for one."""
+    polls_per_visitor: float
+    peak_polls_per_second: float
+    estimate_error: Spread | None
+    """Over every estimate with more than a minute to go, as a share of the true wait."""
+    time_to_drain: float | None
+    """When the last waiter was admitted or gave up."""
+    timeline: list[Moment]
+
+
+class Recorder:
+    def __init__(self, visitors: int) -> None:
+        self.counts = Counter[str]()
+        self._visitors = visitors
+        self._follow_every = math.ceil(visitors / FOLLOWED)
+        self._waits, self._misses = array("d"), array("d")
+        self._held = self._offered = self._peak = self._drained = self._time = 0.0
+        self._polls = 0
+        self._timeline: list[Moment] = []
+        self._gap = 1.0
+
+    def told(self, visitor: Visitor, now: float, eta: int | None) -> None:
+        if visitor.number % self._follow_every == 0:
+            visitor.estimates.append((now, eta))
+
+    def admitted(self, visitor: Visitor, now: float) -> None:
+        self._waits.append(now - visitor.arrives)
+        for at, eta in visitor.estimates:
+            if eta is not None and now - at > LONG_WAIT:
+                self._misses.append(abs(eta / (now - at) - 1))
+        self.left_the_line("admitted", now)
+        visitor.estimates.clear()
+
+    def left_the_line(self, how: str, now: float) -> None:
+        self.counts[how] += 1
+        self._drained = now
+
+    def second(self, now: float, waiting: int, active: int, capacity: int, admitting: bool = True) -> None:
+        """Call it about once a second."""
+        rate = (self.counts["polls"] - self._polls) / (now - self._time)
+        self._time, self._polls, self._peak = now, self.counts["polls"], max(self._peak, rate)
+        if waiting and admitting:
+            self._held += min(active, capacity)
+            self._offered += capacity
+        if not self._timeline or now >= self._timeline[-1].time + self._gap - 0.5:
+            self._timeline.append(Moment(round(now, 1), waiting, active, capacity, round(rate, 1)))
+        if len(self._timeline) > MOMENTS:
+            self._timeline, self._gap = self._timeline[::2], self._gap * 2
+
+    def report(self) -> Report:
+        drained = sum(self.counts[how] for how in ("admitted", "gave_up", "turned_away")) == self._visitors
+        return Report(
+            visitors=self._visitors,
+            admitted=self.counts["admitted"],
+            gave_up=self.counts["gave_up"],
+            turned_away=self.counts["turned_away"],
+            completed=self.counts["completed"],
+            cut_off=self.counts["cut_off"],
+            errors=self.counts["errors"],
+            wait=Spread.of(self._waits),
+            slot_use=round(self._held / self._offered, 4) if self._offered else None,
+            polls_per_visitor=round(self.counts["polls"] / self._visitors, 1),
+            peak_polls_per_second=round(self._peak, 1),
+            estimate_error=Spread.of(self._misses),
+            time_to_drain=round(self._drained, 1) if drained else None,
+            timeline=self._timeline,
+        )

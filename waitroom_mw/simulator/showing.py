@@ -1,0 +1,56 @@
+"""A report as a table, as JSON, and as a page with charts."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+
+import jinja2
+
+from waitroom_mw.simulator.report import Report, Spread
+from waitroom_mw.web.charts import Chart, chart, duration
+
+
+def rows(report: Report) -> list[tuple[str, str]]:
+    counts = ("visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off", "errors")
+    return [
+        *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
+        ("Wait", _spread(report.wait, duration)),
+        (
+            "Slots held while anyone waits",
+            "nobody waited" if report.slot_use is None else f"{report.slot_use:.1%}",
+        ),
+        ("Polls a visitor", f"{report.polls_per_visitor:g}"),
+        ("Polls a second, at the peak", f"{report.peak_polls_per_second:,.0f}"),
+        ("Error of estimates over a minute", _spread(report.estimate_error, "{:.1%}".format)),
+        ("Time to drain", "not drained" if report.time_to_drain is None else duration(report.time_to_drain)),
+    ]
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(dataclasses.asdict(report) | {"timeline": [it._asdict() for it in report.timeline]})
+
+
+def as_html(report: Report, title: str, command: str) -> str:
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(f"waitroom_mw.{it}") for it in ("simulator", "web")])
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
+    return template.render(title=title, command=command, rows=rows(report), charts=_charts(report))
+
+
+def _charts(report: Report) -> list[Chart]:
+    times = [moment.time for moment in report.timeline]
+
+    def draw(title: str, **fields: str) -> Chart:
+        series = {label: [getattr(it, field) for it in report.timeline] for label, field in fields.items()}
+        return chart(title, times, series, ("start", duration(max(times, default=0))))
+
+    return [
+        draw("The line", waiting="waiting"),
+        draw("Slots", held="active", capacity="capacity"),
+        draw("Polls a second", polls="polls_per_second"),
+    ]
+
+
+def _spread(spread: Spread | None, show: Callable[[float], str]) -> str:
+    if spread is None:
+        return "none"
+    return f"median {show(spread.median)}, 90% within {show(spread.p90)}, at most {show(spread.max)}"

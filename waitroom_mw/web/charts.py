@@ -1,0 +1,54 @@
+"""Line charts for templates/waitroom/chart.html, and durations for people. They need no script."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+SIZE = 1000  # of the SVG's square, which CSS stretches
+
+
+class Chart(NamedTuple):
+    title: str
+    paths: dict[str, str]
+    """SVG path data by label."""
+    top: str
+    """The value at the upper edge. The lower one is 0."""
+    ends: tuple[str, str]
+
+
+def chart(
+    title: str,
+    times: Sequence[float],
+    series: Mapping[str, Sequence[float | None]],
+    ends: tuple[str, str],
+    unit: str = "",
+) -> Chart:
+    """The times rise from the left edge to the right one. None leaves a gap."""
+    top = _round_up(max((value or 0 for values in series.values() for value in values), default=0))
+    start, span = (times[0], times[-1] - times[0] or 1) if times else (0, 1)
+    paths = {}
+    for label, values in series.items():
+        steps, drawing = [], False
+        for time, value in zip(times, values, strict=True):
+            if value is not None:
+                point = f"{SIZE * (time - start) / span:.0f} {SIZE * (1 - value / top):.0f}"
+                steps.append(f"L{point}" if drawing else f"M{point}h0")
+            drawing = value is not None
+        paths[label] = "".join(steps)
+    return Chart(title, paths, f"{top:,}{unit}", ends)
+
+
+def _round_up(value: float) -> int:
+    power: int = 10 ** math.floor(math.log10(max(1, value)))
+    return next(math.ceil(step * power) for step in (1, 1.5, 2, 3, 4, 6, 8, 10) if step * power >= value)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    if seconds < 10:
+        return f"{round(seconds, 1):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s".removeprefix("0 min ").removesuffix(" 0 s")
