@@ -4,6 +4,7 @@ The clock is manual, so that a million visitors stay present without a million b
 """
 
 import asyncio
+import gc
 import os
 import time
 from pathlib import Path
@@ -36,6 +37,8 @@ class Probe:
 
     async def watch(self):
         """In processor time, since other workers share the core."""
+        gc.collect()
+        gc.freeze()  # a full collection of just the imported modules takes over 20 ms, with or without a room
         while True:
             before = time.thread_time()
             await asyncio.sleep(0.001)
