@@ -31,6 +31,9 @@ def main() -> None:
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"
     print(f"Open {url}  ({store}; Ctrl+C stops)", flush=True)
+    if "Admin(" in Path(__file__).with_name(arguments.example).joinpath("app.py").read_text("utf-8"):
+        token = os.environ.setdefault("WAITROOM_ADMIN_TOKEN", secrets.token_hex(16))
+        print(f"Dashboard: {url}/_waitroom/admin  Token: {token}", flush=True)
     uvicorn.run(f"{arguments.example}.app:app", port=port, workers=workers, log_level="warning")
 
 

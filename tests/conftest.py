@@ -16,8 +16,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-for name in ("WAITROOM_STORE", "WAITROOM_SECRET", "WAITROOM_ENABLED"):
-    os.environ.pop(name, None)
+for name in [name for name in os.environ if name.startswith("WAITROOM_")]:
+    del os.environ[name]
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.middleware import WaitingRoomMiddleware
 from waitroom_mw.queue.settings import Settings
-from waitroom_mw.room import Room, Status
+from waitroom_mw.room import Room, Status, VisitStatus
 from waitroom_mw.web.injection import script_tag
 from waitroom_mw.web.visit import Visit, get_visit
 
@@ -14,6 +14,7 @@ __all__ = [
     "Status",
     "StoreUnavailableError",
     "Visit",
+    "VisitStatus",
     "WaitingRoomMiddleware",
     "get_visit",
     "script_tag",

@@ -10,6 +10,8 @@ from typing import Unpack
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waitroom_mw.errors import ConfigError
+from waitroom_mw.feature import TICK, Feature, Host
+from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.line import SYNC_INTERVAL
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import End, Intent, Pass, Reason, Wait
@@ -23,11 +25,12 @@ from waitroom_mw.runtime.redis_urls import ClientFactory
 from waitroom_mw.runtime.signing import SecretOption, secret_list
 from waitroom_mw.runtime.tasks import Background, every
 from waitroom_mw.web.door import Door
-from waitroom_mw.web.endpoints import serve_endpoint
-from waitroom_mw.web.gate import KNOWN, Standing
+from waitroom_mw.web.doors import Doors
+from waitroom_mw.web.endpoints import not_found, serve_endpoint
 from waitroom_mw.web.paths import Guarded, Own, Paths
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
+from waitroom_mw.web.standing import KNOWN, Standing
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -53,6 +56,7 @@ class WaitingRoomMiddleware:
         allow_origins: Sequence[str] = (),
         inject_script: bool = True,
         on_outage: OnOutage = "auto",
+        features: Sequence[Feature] = (),
         clock: Clock | None = None,
         **room_options: Unpack[RoomOptions],
     ) -> None:
@@ -71,10 +75,21 @@ class WaitingRoomMiddleware:
                 inject_script=inject_script,
             )
             options.one_of("on_outage", on_outage, ("auto", "admit", "wait"))
+            given, self.features = _rooms(rooms, room_options), _features(features)
             self.rooms = {
-                room.name: room.attach(self.backend, on_outage) for room in _rooms(rooms, room_options)
+                room.name: room.attach(self.backend, on_outage, _start_of(room, self.features))
+                for room in given
             }
-            self.doors = {name: Door(app, room, site) for name, room in self.rooms.items()}
+            self.doors = Doors(
+                app, site, self.rooms, lambda room: [it for it in self.features if it.serves(room)]
+            )
+            host = Host(self.rooms, self.doors, site, self.backend, self.features)
+            for feature in self.features:
+                feature.install(host)
+            for room in self.rooms.values():
+                if not room.key:
+                    self.doors.of(room)
+            self._routes = {name: route for it in self.features for name, route in it.routes().items()}
             self._paths = Paths(list(self.rooms.values()), site.url_prefix)
             self._check_logos()
         except ConfigError as error:
@@ -83,8 +98,12 @@ class WaitingRoomMiddleware:
             self.error, self.enabled = error, False
             return
         self._root = _inner_root(app)
+        syncs = [room.sync for room in self.rooms.values()]
+        self._ticks = [room.traffic.flush for room in self.rooms.values() if room.traffic]
+        self._ticks += [job for feature in self.features for job in feature.jobs()]
         self._background = Background(
-            *(functools.partial(every, SYNC_INTERVAL, room.line.sync) for room in self.rooms.values())
+            *(functools.partial(every, SYNC_INTERVAL, sync) for sync in syncs),
+            *(functools.partial(every, TICK, tick) for tick in self._ticks),
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -104,11 +123,19 @@ class WaitingRoomMiddleware:
         if route is None:
             return await self.app(scope, receive, send)
         request = Request(scope, receive, root)
+        door = self.doors.fixed.get(route.room)
         if isinstance(route, Own):
-            return await serve_endpoint(self.doors.get(route.room), route.endpoint, request, send)
+            if door is None and route.room in self._routes:
+                return await self._routes[route.room](route.endpoint, request, send)
+            door = door or await self.doors.named(route.room)
+            return await serve_endpoint(door, route.endpoint, request, send)
         if request.method == "OPTIONS":
             return await self.app(scope, receive, send)
-        door = self.doors[route.room]
+        if door is None:
+            door, route = await self.doors.for_path(route)
+            if door is None:
+                return await (self.app(scope, receive, send) if route is None else not_found(request, send))
+        assert route
         if route.gated and not door.room.bypass and (ticket := door.gate.holder(request)):
             return await door.admitted.serve(request, Standing(KNOWN, ticket), route.completes, send)
         return await self._decide(door, route, request, send)
@@ -138,6 +165,11 @@ class WaitingRoomMiddleware:
             standing = Standing(None)
         return await door.answers.refuse(request, standing, send)
 
+    async def tick(self) -> None:
+        """Do one round of the background work now. For tests."""
+        for job in (*(room.sync for room in self.rooms.values()), *self._ticks):
+            await job()
+
     def _start(self) -> None:
         if not self.backend.redis:
             require_one_process(self.backend.namespace)
@@ -146,12 +178,12 @@ class WaitingRoomMiddleware:
     async def _stop(self) -> None:
         await self._background.stop()
         for room in self.rooms.values():
-            await room.line.close()
+            await room.flush()
         await self.backend.close()
 
     def _check_logos(self) -> None:
-        for door in self.doors.values():
-            logo = door.answers.page.logo
+        for page in self.doors.pages.values():
+            logo = page.logo
             route = logo and logo.startswith("/") and self._paths.route(logo.partition("?")[0], "")
             if isinstance(route, Guarded) and route.gated:
                 raise options.bad("logo", logo, "those who wait cannot load it, so add its path to exclude")
@@ -178,7 +210,7 @@ def _secrets(given: SecretOption | None, backend: Backend) -> tuple[str, ...]:
     if backend.redis:
         raise ConfigError(
             "secret=None: with Redis, all workers must sign tickets alike. Set secret= or WAITROOM_SECRET "
-            'to the output of: python -c "import secrets; print(secrets.token_urlsafe())"'
+            "to the output of: waitroom secret"
         )
     return (token_urlsafe(),)
 
@@ -198,6 +230,20 @@ def _rooms(rooms: Sequence[Room] | None, room_options: RoomOptions) -> Sequence[
     if len({room.name for room in rooms}) < len(rooms):
         raise options.bad("rooms", rooms, "give each room a name of its own")
     return rooms
+
+
+def _features(features: Sequence[Feature] | None) -> list[Feature]:
+    if not isinstance(features, Sequence | None) or not all(isinstance(it, Feature) for it in features or ()):
+        raise options.bad("features", features, "use a list such as [Admin(token=...)]")
+    return list(features or ())
+
+
+def _start_of(room: Room, features: Sequence[Feature]) -> Document:
+    document = Document(room.code)
+    for feature in features:
+        if feature.serves(room):
+            document = feature.prepare(room, document)
+    return document
 
 
 def _inner_root(app: object) -> str:

@@ -29,9 +29,9 @@ class RoomTester:
 
     def __init__(self, app: object, room: str | None = None) -> None:
         self.middleware = middleware = _find_middleware(app)
-        self.room = middleware.rooms[
-            options.one_of("room", room or next(iter(middleware.rooms)), middleware.rooms)
-        ]
+        name, _, key = (room or next(iter(middleware.rooms))).partition(".")
+        whole = middleware.rooms[options.one_of("room", name, middleware.rooms)]
+        self.room = whole[key] if key else whole
         self._clock = middleware.backend.clock
         self._clock.advance(0)
         self._strangers: list[str] = []
@@ -41,7 +41,7 @@ class RoomTester:
 
         async def join() -> None:
             status = await self.room.status()
-            ids = [new_id() for _ in range(max(0, status.settings.capacity - status.active) + waiting)]
+            ids = [new_id() for _ in range(max(0, status.capacity - status.active) + waiting)]
             self._strangers += ids
             await asyncio.gather(*(self.room.line.send(Ask(id, Intent.JOIN)) for id in ids))
 
@@ -58,6 +58,10 @@ class RoomTester:
 
     def advance(self, seconds: Duration) -> None:
         self._clock.advance(seconds)
+
+    def tick(self) -> None:
+        """Do now what features do about once a second, such as sending mail that is due."""
+        _run(self.middleware.tick)
 
     def reset(self) -> None:
         """End every place and every pass."""

@@ -10,6 +10,7 @@ from starlette.routing import Route
 from starlette.templating import Jinja2Templates
 
 from waitroom_mw import WaitingRoomMiddleware, get_visit
+from waitroom_mw.admin import Admin
 
 templates = Jinja2Templates(Path(__file__).parent / "templates")
 
@@ -58,4 +59,5 @@ app.add_middleware(  # waiting room
     capacity=int(os.environ.get("SHOP_CAPACITY", "3")),
     title="Lantern Shop",
     color="#d9480f",
+    features=[Admin()],  # its token is in WAITROOM_ADMIN_TOKEN
 )

@@ -26,7 +26,7 @@ def resident(pid="self"):
 
 class Probe:
     def __init__(self, middleware):
-        self.gate = middleware.doors["default"].gate
+        self.gate = middleware.doors.fixed["default"].gate
         self.line, self.stall, self.watching, self.sample = self.gate.line, 0, None, []
         self.route = Route("/probe/{what}", self.serve)
 

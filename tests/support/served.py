@@ -5,6 +5,9 @@ import os
 
 from tests.support.shop import build_app
 from waitroom_mw import WaitingRoomMiddleware
+from waitroom_mw.admin import Admin
 
 app = build_app()
-app.add_middleware(WaitingRoomMiddleware, **{"paths": ["/checkout"], **json.loads(os.environ["OPTIONS"])})
+options = {"paths": ["/checkout"], **json.loads(os.environ["OPTIONS"])}
+features = [Admin()] if "WAITROOM_ADMIN_TOKEN" in os.environ else []
+app.add_middleware(WaitingRoomMiddleware, features=features, **options)

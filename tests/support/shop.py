@@ -9,6 +9,7 @@ from starlette.routing import Route, WebSocketRoute
 from waitroom_mw import get_visit
 
 SECRET = "a secret that only these tests use"
+TOKEN, READ_TOKEN = "an-operator-token-0123", "a-wallboard-token-0123"
 HTML = {"accept": "text/html"}
 PAGE = """<!doctype html><html><head><title>Shop</title><link rel="icon" href="data:,"></head><body>
 <h1>Checkout</h1><form method="post" action="/checkout/pay"><input name="card" aria-label="Card">
@@ -134,6 +135,15 @@ class Shop:
 
     def status(self):
         return self.run(self.room.status)
+
+    def tick(self):
+        self.run(self.middleware.tick)
+
+    def admin(self, method, path="", token=TOKEN, **options):
+        """A call to the HTTP API of the first room, or with a leading slash to any admin route."""
+        url = "/_waitroom/admin" + (path if path.startswith("/") else f"/api/rooms/{self.room.name}/{path}")
+        headers = {"authorization": f"Bearer {token}", **options.pop("headers", {})}
+        return self.client.request(method, url, headers=headers, **options)
 
     def pass_time(self, seconds, staying=(), step=3):
         """Move the clock on, while `staying` send a heartbeat or a poll at every step."""

@@ -8,8 +8,23 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from waitroom_mw.queue import pacing
+from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import OVERDUE
-from waitroom_mw.queue.protocol import Ask, Call, Configure, End, Extend, Intent, Memory, Pass, Reason, Wait
+from waitroom_mw.queue.protocol import (
+    Ask,
+    Call,
+    Configure,
+    End,
+    Extend,
+    Intent,
+    Memory,
+    Move,
+    Pass,
+    Peek,
+    Reason,
+    Wait,
+    Where,
+)
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import EmbeddedStore, RedisStore
 from waitroom_mw.runtime.backend import Backend
@@ -41,7 +56,7 @@ class Twins(RuleBasedStateMachine):
 
     @initialize(chosen=room_settings)
     def start(self, chosen):
-        self.settings, self.clock = chosen, ManualClock()
+        self.settings, self.clock, self.mode = chosen, ManualClock(), "open"
         self.empty_stores()
 
     def empty_stores(self):
@@ -51,7 +66,7 @@ class Twins(RuleBasedStateMachine):
 
     def call(self, *operations, **fields):
         self.spare_epoch += 1
-        limits = pacing.limits(self.settings, 25, None)
+        limits = pacing.limits(Document(self.settings, mode=self.mode), 0, 25, None)
         call = Call(limits, self.memory, self.spare_epoch, operations=operations, **fields)
         reply, twin = (self.runner.run(store.run(call)) for store in (self.python, self.lua))
         assert reply == twin
@@ -131,6 +146,24 @@ class Twins(RuleBasedStateMachine):
             self.present_until.clear()
         self.memory = self.memory._replace(revision=-1)
         assert self.call().document == '{"é": "/"}'
+
+    @rule(mode=st.sampled_from(["open", "open", "paused", "closed"]))
+    def switch(self, mode):
+        self.mode = mode
+
+    @rule(number=picks, behind=picks, skip=st.integers(0, 3))
+    def peek(self, number, behind, skip):
+        self.call(Peek(self.pick(number), self.orders.get(self.pick(behind), 0), skip))
+
+    @rule(number=picks)
+    def move(self, number):
+        id, to = self.pick(number), f"moved-{self.spare_epoch}"
+        move = Move(id, to, self.orders.get(id, 1))
+        self.call(move, move)
+        assert self.call(Peek(id)).answers[0].where == Where.NOWHERE
+        self.present_until.pop(id, None)
+        self.orders[to] = move.order
+        self.seated.add(to)
 
     @rule(seconds=st.sampled_from([2, 100]), stalled=st.booleans())
     def gap(self, seconds, stalled):

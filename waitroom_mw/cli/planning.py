@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import shlex
 import sys
 import time
@@ -15,7 +14,7 @@ import click
 from waitroom_mw import simulator
 from waitroom_mw.cli.output import table
 from waitroom_mw.queue import typed
-from waitroom_mw.queue.settings import Settings
+from waitroom_mw.queue.settings import NAMES, TIMES, Settings
 from waitroom_mw.simulator import Crowd, Report, showing
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -57,7 +56,7 @@ def report_options(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")(command)
 
 
-_ROOM = dict.fromkeys((each.name for each in dataclasses.fields(Settings)), "The room's setting.")
+_ROOM = {name: "The room's setting." for name in NAMES if name not in TIMES}
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """One round trip with the store, and the agreement on settings that has to come before it."""
 
+import dataclasses
 import logging
 import random
 from collections.abc import Callable, Sequence
@@ -7,8 +8,8 @@ from typing import TypeAlias
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.queue import pacing
+from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.protocol import Answer, Call, Configure, Limits, Operation, Reply
-from waitroom_mw.queue.settings import Document, Settings
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.clock import Clock
@@ -29,17 +30,35 @@ class Exchange:
     So no worker ever admits by stale settings, and an edit cannot overwrite another.
     """
 
-    def __init__(self, store: Store, code: Settings, view: View, clock: Clock, heard: Listener) -> None:
-        self.document = Document(code)
+    def __init__(self, store: Store, own: Document, view: View, clock: Clock, heard: Listener) -> None:
+        self.own = self.document = own
+        """As it is stored, and as it applies: the two differ for the line of a key."""
         self.failing = False
+        self.has_code = True
+        """False for an operator's tool, which leaves the code's values as it finds them."""
+        self._room: Document | None = None
         self._revision = -1
         self._store = store
         self._view = view
         self._clock = clock
         self._heard = heard
 
-    def limits(self, settings: Settings) -> Limits:
-        return pacing.limits(settings, self._view.snapshot.waiting, self._view.outlook.outflow)
+    def inherit(self, room: Document) -> None:
+        if room is not self._room:
+            self._room = room
+            self.document = self._applied(self.own)
+
+    def _applied(self, own: Document) -> Document:
+        if self._room is None:
+            return own
+        try:
+            return own.under(self._room)
+        except ConfigError:  # the room's overrides changed, and no longer fit the line's
+            return own.under(dataclasses.replace(self._room, overrides={}))
+
+    def limits(self, document: Document) -> Limits:
+        view = self._view
+        return pacing.limits(document, view.time() / 1000, view.snapshot.waiting, view.outlook.outflow)
 
     async def run(
         self,
@@ -49,16 +68,18 @@ class Exchange:
         edit: Edit | None = None,
         reset: bool = False,
     ) -> list[Answer]:
-        epoch, revision, agreed, unsaved = self._view.snapshot.epoch, self._revision, self.document, False
+        epoch, revision, agreed, unsaved = self._view.snapshot.epoch, self._revision, self.own, False
         for _ in range(ATTEMPTS):
             document = edit(agreed) if edit else agreed
             saving: list[Operation] = []
             if unsaved or edit or reset:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
-            reply = await self._call(document.settings, revision, engaged, [*saving, *operations])
+            applied = self.document if document is self.own else self._applied(document)
+            reply = await self._call(applied, revision, engaged, [*saving, *operations])
             if reply.answers is not None:
                 if reply.snapshot.revision != self._revision:
-                    self.document, self._revision = document, reply.snapshot.revision
+                    self.own, self._revision = document, reply.snapshot.revision
+                    self.document = self._applied(document)
                 return reply.answers[len(saving) :]
             if reply.snapshot.revision != revision:
                 revision = reply.snapshot.revision
@@ -68,11 +89,11 @@ class Exchange:
         raise StoreUnavailableError("the store kept refusing this worker's calls as stale")
 
     async def _call(
-        self, settings: Settings, revision: int, engaged: Sequence[str], operations: Sequence[Operation]
+        self, document: Document, revision: int, engaged: Sequence[str], operations: Sequence[Operation]
     ) -> Reply:
         timed = self._view.snapshot.epoch and not self._clock.manual
         call = Call(
-            self.limits(settings),
+            self.limits(document),
             self._view.memory(revision),
             spare_epoch=_random.getrandbits(48) + 1,
             failed=self.failing,
@@ -89,19 +110,23 @@ class Exchange:
         self.failing = False
         if not self._view.is_stale(reply):
             self._heard(call, reply, sent_at)
-            self._view.update(reply, settings)
+            self._view.update(reply, document.settings)
         return reply
 
     def _reconcile(self, stored: Document | None, revision: int, lost: bool) -> Document:
         """The settings to go on with, given that the store has others than this worker thought."""
-        mine, starting = self.document, self._revision < 0
+        mine, starting = self.own, self._revision < 0
         if stored is None or (lost and revision < self._revision):
             return mine
         try:
-            if starting:
-                return Document(mine.code, stored.overrides)
-            if lost:  # a worker that started on the emptied store knew nothing of the overrides
-                return Document(stored.code, {**mine.overrides, **stored.overrides})
+            if starting and self.has_code:
+                automatic = {name: stored.automatic.get(name, it) for name, it in mine.automatic.items()}
+                return dataclasses.replace(stored, code=mine.code, automatic=automatic)
+            if lost and not starting:  # a worker that started on the emptied store knew of no operator
+                overrides = {**mine.overrides, **stored.overrides}
+                return dataclasses.replace(
+                    stored if stored.changes else mine, code=stored.code, overrides=overrides
+                )
         except ConfigError as error:
             logger.error("The code's settings conflict with an override, so the stored ones stay: %s", error)
         return stored

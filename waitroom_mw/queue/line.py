@@ -1,10 +1,10 @@
 """One line, as a worker uses it: answers from the cache, from the store in batches, or in an outage."""
 
 from collections import deque
-from collections.abc import Awaitable
-from typing import TypeAlias
+from collections.abc import Awaitable, Callable
 
 from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue.document import Document, Phase
 from waitroom_mw.queue.exchange import Edit, Exchange
 from waitroom_mw.queue.outage import Fallback, OnOutage
 from waitroom_mw.queue.passes import Passes
@@ -14,21 +14,20 @@ from waitroom_mw.queue.protocol import (
     Ask,
     Call,
     Configure,
-    End,
     Extend,
     Gone,
     Intent,
+    Move,
     Pass,
     Reason,
     Reply,
+    Request,
 )
-from waitroom_mw.queue.settings import Document, Settings
+from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.batching import GroupCommit
 from waitroom_mw.runtime.clock import Clock
-
-Request: TypeAlias = Ask | Extend | End
 
 BATCH = 256  # operations in one script
 DEFERRED_LIMIT = 100_000
@@ -38,11 +37,12 @@ LONG_AGO = 86_400_000
 
 
 class Line:
-    def __init__(self, store: Store, settings: Settings, clock: Clock, on_outage: OnOutage = "auto") -> None:
+    def __init__(self, store: Store, document: Document, clock: Clock, on_outage: OnOutage = "auto") -> None:
         self.clock = clock
         self.view = View(clock)
         self.passes = Passes(clock)
-        self._exchange = Exchange(store, settings, self.view, clock, self._heard)
+        self.observer: Callable[[Call, Reply], None] | None = None
+        self.exchange = Exchange(store, document, self.view, clock, self._heard)
         self._fallback = Fallback(on_outage, self.view, self.passes, clock, self.defer)
         self._batches: GroupCommit[Request | None, Answer] = GroupCommit(self._commit, BATCH)
         self._deferred: deque[Request] = deque(maxlen=DEFERRED_LIMIT)
@@ -51,15 +51,26 @@ class Line:
 
     @property
     def document(self) -> Document:
-        return self._exchange.document
+        return self.exchange.document
 
     @property
     def settings(self) -> Settings:
-        return self._exchange.document.settings
+        return self.exchange.document.settings
+
+    @property
+    def phase(self) -> Phase:
+        document = self.exchange.document
+        timed = document.settings.opens_at or document.settings.closes_at
+        return document.phase(self.view.time() / 1000) if timed else document.mode
+
+    @property
+    def has_news(self) -> bool:
+        """Whether a sync would tell the store anything."""
+        return bool(self._deferred or self.passes.engaged or self.passes.has_activity)
 
     @property
     def offline(self) -> bool:
-        return self._exchange.failing
+        return self.exchange.failing
 
     def send(self, request: Request) -> Awaitable[Answer]:
         """Never raises over an outage: the worker then answers by itself, and tells the store later."""
@@ -84,6 +95,11 @@ class Line:
         """Send what is deferred, and hear the news."""
         await self._batches.submit(None)
 
+    async def refresh(self) -> None:
+        """Hear the news, unless it is fresh."""
+        if self.clock.manual or self.clock.monotonic() - self.passes.heard_at > 2 * SYNC_INTERVAL:
+            await self.flush()
+
     async def sync(self) -> None:
         """Send the holders' activity, hear the news, and sweep until nothing is due."""
         if in_full := self.clock.monotonic() >= self._reported_at + REPORT_INTERVAL:
@@ -104,7 +120,7 @@ class Line:
 
     async def configure(self, edit: Edit | None = None, *, reset: bool = False) -> None:
         """Raises StoreUnavailableError, since an operator must know that nothing changed."""
-        await self._exchange.run([], edit=edit, reset=reset)
+        await self.exchange.run([], edit=edit, reset=reset)
 
     async def _commit(self, batch: list[Request | None]) -> list[Answer]:
         requests = [request for request in batch if request is not None]
@@ -112,9 +128,9 @@ class Line:
             self._engaged.update(self.passes.engaged.values())
         try:
             await self._catch_up()
-            answers = iter(await self._exchange.run(requests, engaged=self._take_engaged()))
+            answers = iter(await self.exchange.run(requests, engaged=self._take_engaged()))
         except StoreUnavailableError:
-            limits = self._exchange.limits(self.settings)
+            limits = self.exchange.limits(self.document)
             answers = iter([self._fallback.answer(request, limits) for request in requests])
         return [Gone(Reason.EXPIRED) if request is None else next(answers) for request in batch]
 
@@ -123,7 +139,7 @@ class Line:
         while self._deferred or len(self._engaged) > BATCH:
             chunk = [self._deferred.popleft() for _ in range(min(len(self._deferred), BATCH))]
             try:
-                await self._exchange.run(chunk, engaged=self._take_engaged())
+                await self.exchange.run(chunk, engaged=self._take_engaged())
             except BaseException:
                 self._deferred.extendleft(reversed(chunk))
                 raise
@@ -133,13 +149,15 @@ class Line:
 
     def _heard(self, call: Call, reply: Reply, sent_at: float) -> None:
         before, passes = self.view.snapshot, self.passes
+        if self.observer:
+            self.observer(call, reply)
         if reply.snapshot.floor != before.floor:
             passes.forget_all()
         elif before.epoch not in (0, reply.snapshot.epoch):
             self._vouch_for_holders(reply.snapshot.time)
         for operation, answer in zip(call.operations, reply.answers or (), strict=False):
             if type(answer) is Pass and not isinstance(operation, Configure):
-                passes.remember(operation.id, answer, sent_at)
+                passes.remember(operation.to if type(operation) is Move else operation.id, answer, sent_at)
             elif type(operation) is Extend:
                 passes.forget(operation.id)
         for id, reason in reply.ended:

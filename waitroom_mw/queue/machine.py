@@ -21,13 +21,17 @@ from waitroom_mw.queue.protocol import (
     Full,
     Gone,
     Intent,
+    Move,
     Operation,
     Pass,
+    Peek,
     Reason,
     Reply,
+    Sight,
     Snapshot,
     Totals,
     Wait,
+    Where,
 )
 from waitroom_mw.queue.state import State
 
@@ -70,6 +74,10 @@ class Machine(State):
                 return self._extend(*operation)
             case End():
                 return self._end(*operation)
+            case Peek():
+                return self._peek(*operation)
+            case Move():
+                return self._move(*operation)
             case Configure():
                 return self._configure(*operation)
 
@@ -130,6 +138,32 @@ class Machine(State):
         self._finish(id, reason)
         return Gone(reason)
 
+    def _peek(self, id: str, rank: int, skip: int) -> Answer:
+        ahead, where = self.present.rank(id), Where.NOWHERE
+        if ahead is not None:
+            where = Where.PRESENT
+        elif self._lease(id) is not None:
+            where = Where.HOLDING
+        elif self.lapsed.score(id) is not None:
+            where = Where.LAPSED
+        elif self._has_place(id):
+            where = Where.AWAY
+        before = self.present.count(rank)
+        skipped = self.present.range(before + skip - 1, before + skip) if skip else []
+        return Sight(where, before if ahead is None else ahead, skipped[0][0] if skipped else 0)
+
+    def _move(self, id: str, to: str, order: int, rank: int) -> Answer:
+        if (lease := self._lease(id)) is not None:
+            self.leases.remove(id)
+            self.leases.add(to, lease)
+            self.admitted[to] = self.admitted.pop(id)
+        elif (first := self.lapsed.score(id)) is not None:
+            self.lapsed.add(to, first)
+        elif not self._has_place(id):
+            return self._ask(to, Intent.POLL, order, rank, 0)  # it may have been moved already
+        self._finish(id, Reason.LEFT)
+        return self._ask(to, Intent.VOUCH, order, rank, 0)
+
     def _configure(self, document: str, revision: int, reset: bool) -> Answer:
         self.document, self.revision = document, revision
         if reset:
@@ -157,7 +191,7 @@ class Machine(State):
         if placed and not was_present:
             self.totals["gave_up"] -= 1
 
-        if ahead < self._openings():
+        if ahead < self._openings(regaining=first is not None):
             self.spent += TOKEN if self.limits.refill else 0
             if first is None:
                 self.totals["admitted"] += 1
@@ -170,11 +204,11 @@ class Machine(State):
             self.present.add(id, rank)
         return Wait(order, ahead + 1, ttl)
 
-    def _admitting(self) -> bool:
-        return self.time >= self.limits.opens_at and self.now >= self.quiet_until
+    def _admitting(self, regaining: bool = False) -> bool:
+        return (regaining or self.time >= self.limits.opens_at) and self.now >= self.quiet_until
 
-    def _openings(self) -> int:
-        if not self._admitting():
+    def _openings(self, regaining: bool = False) -> int:
+        if not self._admitting(regaining):
             return 0
         free = self.limits.capacity - len(self.leases)
         return min(free, (self.limits.bucket - self.spent) // TOKEN) if self.limits.refill else free

@@ -11,11 +11,15 @@ from waitroom_mw.queue.protocol import (
     Ask,
     End,
     Extend,
+    Full,
     Gone,
     Intent,
     Limits,
+    Move,
     Pass,
+    Peek,
     Reason,
+    Request,
     Wait,
 )
 from waitroom_mw.queue.view import View
@@ -44,7 +48,9 @@ class Fallback:
         self._defer = defer
         self._last_order = 0
 
-    def answer(self, operation: Ask | Extend | End, limits: Limits) -> Answer:
+    def answer(self, operation: Request, limits: Limits) -> Answer:
+        if isinstance(operation, Peek | Move):
+            return Full()
         if isinstance(operation, Ask):
             return self._ask(operation, limits)
         self._defer(operation)

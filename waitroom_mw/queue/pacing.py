@@ -1,5 +1,6 @@
 """From the settings and the state of the line to the numbers that the machine applies."""
 
+from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import NEXT_FEW
 from waitroom_mw.queue.protocol import TOKEN, Limits
 from waitroom_mw.queue.settings import Settings
@@ -8,9 +9,28 @@ POLLS_A_SECOND = 20_000  # a line that would poll faster stretches its far end
 NEAR_SHARE = 0.1  # of those polls, what the unstretched front of such a line gets
 FARTHEST_TTL = 60
 SHORTEST_RAMP = 20
+SMALL_BURST = 50  # polls a second
+UNLIMITED = 10**8
+NEVER = 2**52
 
 
-def limits(settings: Settings, waiting: int, outflow: float | None) -> Limits:
+def limits(document: Document, now: float, waiting: int, outflow: float | None) -> Limits:
+    plain, settings = _while_open(document.settings, waiting, outflow), document.settings
+    phase = document.phase(now)
+    if phase == "everyone":
+        return plain._replace(capacity=UNLIMITED, refill=0)
+    if phase == "closed":
+        return plain._replace(opens_at=NEVER, far_from=0)
+    opens_at = NEVER if document.mode == "paused" else round((settings.opens_at or 0) * 1000)
+    if phase == "early":
+        # One TTL for all, since it would give away a position. Only a small crowd is called back
+        # for the very moment of the opening.
+        ttl = max((settings.opens_at or 0) - now, waiting / SMALL_BURST)
+        return plain._replace(opens_at=opens_at, far_from=0, far_ttl=min(plain.far_ttl, round(ttl * 1000)))
+    return plain._replace(opens_at=opens_at) if opens_at else plain
+
+
+def _while_open(settings: Settings, waiting: int, outflow: float | None) -> Limits:
     shortest, longest = settings.poll_interval
     # The TTL is a third of the estimated wait, so it is longest where the wait is three times that.
     ramp = round(3 * longest * outflow) if outflow else max(SHORTEST_RAMP, waiting - NEXT_FEW)

@@ -76,6 +76,10 @@ class Passes:
         if len(self._active) < LIMIT:
             self._active[id] = self._clock.monotonic()
 
+    @property
+    def has_activity(self) -> bool:
+        return bool(self._active)
+
     def take_activity(self, everything: bool) -> list[Extend]:
         """A busy holder is reported once in a while, and sooner only if their lease would run short."""
         now = self._clock.monotonic()

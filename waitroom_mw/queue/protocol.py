@@ -16,7 +16,7 @@ class Limits(NamedTuple):
     capacity: int
     max_waiting: int
     opens_at: int
-    """Nobody is admitted before this time."""
+    """Nobody new is admitted before this time. A lapsed holder is."""
     refill: int
     """Rate tokens gained a millisecond, where TOKEN pays for one admission; 0 is no rate limit."""
     bucket: int
@@ -85,7 +85,25 @@ class Configure(NamedTuple):
     reset: bool = False
 
 
-Operation: TypeAlias = Ask | Extend | End | Configure
+class Peek(NamedTuple):
+    """Look at a ticket, at who stands before its `rank`, and `skip` present visitors behind that."""
+
+    id: str
+    rank: int = 0
+    skip: int = 0
+
+
+class Move(NamedTuple):
+    """Hand a ticket's place or pass to the ticket `to`, and ask for that one."""
+
+    id: str
+    to: str
+    order: int
+    rank: int = 0
+
+
+Request: TypeAlias = Ask | Extend | End | Peek | Move
+Operation: TypeAlias = Request | Configure
 
 
 class Wait(NamedTuple):
@@ -116,7 +134,23 @@ class Full(NamedTuple):
     pass
 
 
-Answer: TypeAlias = Wait | Pass | Gone | Full
+class Where(IntEnum):
+    NOWHERE = 0
+    PRESENT = 1
+    AWAY = 2
+    HOLDING = 3
+    LAPSED = 4
+
+
+class Sight(NamedTuple):
+    where: int
+    ahead: int
+    """Present visitors."""
+    behind: int
+    """The rank of the last one skipped; 0 if the line is shorter."""
+
+
+Answer: TypeAlias = Wait | Pass | Gone | Full | Sight
 
 
 class Memory(NamedTuple):
@@ -132,7 +166,7 @@ class Memory(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One round trip. With no operations it is a peek."""
+    """One round trip. With no operations it only sweeps, and brings the news."""
 
     limits: Limits
     memory: Memory

@@ -1,9 +1,8 @@
 """A room's live settings: one frozen value, checked here whoever supplies it."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from waitroom_mw.runtime import options
@@ -21,6 +20,9 @@ class Settings:
     max_stay: float = 300
     retention: float = 60
     max_waiting: int = 1_000_000
+    opens_at: float | None = None
+    """Seconds since the Unix epoch, like `closes_at`."""
+    closes_at: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in self._checked().items():
@@ -45,6 +47,8 @@ class Settings:
             ),
             "max_stay": options.seconds("max_stay", self.max_stay, 60, 3600),
             "retention": options.seconds("retention", self.retention, 0, 7200),
+            "opens_at": options.moment("opens_at", self.opens_at),
+            "closes_at": options.moment("closes_at", self.closes_at),
         }
 
     def _check_relations(self) -> None:
@@ -57,9 +61,13 @@ class Settings:
         if 0 < self.retention <= self.poll_interval[1]:
             fix = f"keep it above the longest poll_interval, {self.poll_interval[1]:g} s, or use 0 for off"
             raise options.bad("retention", self.retention, fix)
+        if self.opens_at and self.closes_at and self.closes_at <= self.opens_at:
+            fix = f"keep it after the opening, {options.iso(self.opens_at)}"
+            raise options.bad("closes_at", options.iso(self.closes_at), fix)
 
 
 NAMES = tuple(each.name for each in dataclasses.fields(Settings))
+TIMES = ("opens_at", "closes_at")
 
 
 def _shortest_and_longest(option: str, value: object, low: float, high: float) -> tuple[float, float]:
@@ -70,30 +78,3 @@ def _shortest_and_longest(option: str, value: object, low: float, high: float) -
     if shortest > longest:
         raise options.bad(option, value, "put the shortest first")
     return shortest, longest
-
-
-@dataclass(frozen=True)
-class Document:
-    """Settings as the store keeps them: the code's values, and an operator's overrides on top."""
-
-    code: Settings
-    overrides: Mapping[str, Any] = field(default_factory=dict)
-    settings: Settings = field(init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "settings", self.code.changed(self.overrides))
-
-    def dump(self) -> str:
-        values = dataclasses.asdict(self.settings)
-        overrides = {name: values[name] for name in self.overrides}
-        return json.dumps({"code": dataclasses.asdict(self.code), "overrides": overrides})
-
-    @classmethod
-    def load(cls, text: str) -> "Document":
-        # During a rolling upgrade, a newer worker may have stored settings that this one does not know.
-        stored = json.loads(text)
-        code, overrides = (
-            {name: value for name, value in stored[part].items() if name in NAMES}
-            for part in ("code", "overrides")
-        )
-        return cls(Settings(**code), overrides)

@@ -15,8 +15,11 @@ from waitroom_mw.queue.protocol import (
     Extend,
     Full,
     Gone,
+    Move,
     Pass,
+    Peek,
     Reply,
+    Sight,
     Snapshot,
     Totals,
     Wait,
@@ -27,8 +30,8 @@ from waitroom_mw.runtime.clock import Clock
 
 _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua")
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
-_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4}
-_ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full)
+_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6}
+_ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full, Sight)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -47,11 +50,17 @@ class EmbeddedStore:
             return self._machine.run(call, round(self._clock.time() * 1e6))
 
 
+def redis_key(backend: Backend, line: str, part: str) -> str:
+    """The lines of one room, which are named `{room}.{key}`, share its hash tag."""
+    room, _, key = line.partition(".")
+    return backend.key(room, key, part) if key else backend.key(room, part)
+
+
 class RedisStore:
-    def __init__(self, backend: Backend, breaker: Breaker, room: str, sweep: int = SWEEP) -> None:
+    def __init__(self, backend: Backend, breaker: Breaker, line: str, sweep: int = SWEEP) -> None:
         self._backend = backend
         self._breaker = breaker
-        self._keys = [backend.key(room, part) for part in _PARTS]
+        self._keys = [redis_key(backend, line, part) for part in _PARTS]
         self._sweep = sweep
 
     async def run(self, call: Call) -> Reply:

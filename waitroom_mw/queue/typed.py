@@ -2,6 +2,9 @@
 
 import re
 
+from waitroom_mw.queue.settings import TIMES
+from waitroom_mw.runtime.options import iso
+
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+))\s*(s|m|min|h|d|)", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
@@ -27,3 +30,7 @@ def show(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(show, value))
     return "off" if value is None else str(value).removesuffix(".0")
+
+
+def show_setting(name: str, value: object) -> str:
+    return iso(value) if name in TIMES and isinstance(value, int | float) else show(value)

@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Collection, Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import TypeAlias, TypeVar
 
 from waitroom_mw.errors import ConfigError
@@ -34,10 +34,33 @@ def seconds(option: str, value: object, low: float, high: float) -> float:
     return number(option, value, low, high, "seconds")
 
 
+def moment(option: str, value: object) -> float | None:
+    """Seconds since the Unix epoch, from those, from a datetime or from ISO 8601."""
+    fix = 'use a time with its zone, such as "2027-03-01T10:00+09:00"'
+    try:
+        time = datetime.fromisoformat(value.strip().upper()) if isinstance(value, str) else value
+    except ValueError:
+        raise bad(option, value, fix) from None
+    if isinstance(time, datetime):
+        if time.utcoffset() is None:
+            raise bad(option, str(value), f"it has no time zone: {fix}")
+        return time.timestamp()
+    return None if time is None else number(option, time, 0, 10**11, "seconds since 1970")
+
+
+def iso(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
 def flag(option: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise bad(option, value, "use True or False")
     return value
+
+
+def function(option: str, value: object, does: str) -> None:
+    if value is not None and not callable(value):
+        raise bad(option, value, f"use a function that {does}")
 
 
 def one_of(option: str, value: T, choices: Collection[T]) -> T:

@@ -22,6 +22,7 @@ class Prefix:
                     "a prefix covers all below it, so use only plain segments, or {name} for any one segment"
                 )
                 raise options.bad(option, text, fix)
+        self.parameters = [name for name in self._names if name]
         self.shape = tuple(
             None if name else each for each, name in zip(self.segments, self._names, strict=True)
         )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from waitroom_mw.queue import pacing
+from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import Machine
 from waitroom_mw.queue.protocol import Answer, Ask, Call, End, Gone, Intent, Pass, Reason, Wait
 from waitroom_mw.queue.settings import Settings
@@ -34,7 +35,7 @@ def simulate(crowd: Crowd, settings: Settings, progress: Callable[[int], None] =
 
 class Simulation:
     def __init__(self, crowd: Crowd, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._document = settings, Document(settings)
         self._machine, self._view = Machine(), View(ManualClock())
         self._recorder = Recorder(crowd.visitors)
         self._coming = iter(crowd)
@@ -86,7 +87,7 @@ class Simulation:
 
     def _call(self, operations: list[Ask | End]) -> list[Answer]:
         view = self._view
-        limits = pacing.limits(self._settings, view.snapshot.waiting, view.outlook.outflow)
+        limits = pacing.limits(self._document, START + self._now, view.snapshot.waiting, view.outlook.outflow)
         call = Call(limits, view.memory(revision=0), spare_epoch=1, operations=operations)
         reply = self._machine.run(call, (START * TICKS + self._tick) * 1_000_000 // TICKS)
         view.update(reply, self._settings)

@@ -4,10 +4,12 @@ import dataclasses
 import json
 from collections.abc import Callable
 
-import jinja2
+from markupsafe import Markup
 
 from waitroom_mw.simulator.report import Report, Spread
+from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.charts import Chart, chart, duration
+from waitroom_mw.web.templating import environment
 
 
 def rows(report: Report) -> list[tuple[str, str]]:
@@ -31,9 +33,14 @@ def as_json(report: Report) -> str:
 
 
 def as_html(report: Report, title: str, command: str) -> str:
-    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(f"waitroom_mw.{it}") for it in ("simulator", "web")])
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    return template.render(title=title, command=command, rows=rows(report), charts=_charts(report))
+    template = environment("waitroom_mw.simulator").get_template("report.html")
+    return template.render(
+        title=title,
+        command=command,
+        rows=rows(report),
+        charts=_charts(report),
+        chart_css=Markup(ASSETS["chart.css"].body.decode()),
+    )
 
 
 def _charts(report: Report) -> list[Chart]:

@@ -2,15 +2,18 @@
 
 import logging
 import math
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 
 from starlette.types import Send
 
 from waitroom_mw.runtime.cookies import Header
-from waitroom_mw.web.gate import Gate, Standing
-from waitroom_mw.web.page import Page, Trip
+from waitroom_mw.web.assets import Asset
+from waitroom_mw.web.gate import Gate
+from waitroom_mw.web.hooks import overriding
+from waitroom_mw.web.page import Notice, Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request
 from waitroom_mw.web.site import Site
+from waitroom_mw.web.standing import Standing
 from waitroom_mw.web.telling import tell, to_json
 
 logger = logging.getLogger("waitroom_mw")
@@ -31,6 +34,31 @@ async def respond_error(request: Request, send: Send, status: int, message: str,
     await respond(request, send, status, to_json({"error": message}).encode(), [JSON, NO_STORE, *headers])
 
 
+async def redirect(request: Request, send: Send, url: str, cookies: Sequence[Header] = ()) -> None:
+    await respond(request, send, 303, b"", [(b"location", url.encode()), NO_STORE, *cookies])
+
+
+async def respond_json(gate: Gate, request: Request, send: Send, status: int, **members: object) -> None:
+    await respond(
+        request, send, status, to_json(members).encode(), [JSON, NO_STORE, *cors(gate.site, request)]
+    )
+
+
+async def respond_notice(
+    gate: Gate, request: Request, send: Send, status: int, notice: Notice, *headers: Header
+) -> None:
+    """A page in the look of the wait page."""
+    language = gate.page.languages.choose(request.headers)
+    body, own = gate.page.render_notice(notice, gate.url(request, ""), language)
+    await respond(request, send, status, body, [*own, NO_STORE, *headers])
+
+
+async def respond_asset(asset: Asset, request: Request, send: Send) -> None:
+    lasts = b"31536000, immutable" if request.query("v") == asset.version else b"300"
+    headers = [(b"content-type", asset.content_type), (b"cache-control", b"public, max-age=" + lasts)]
+    await respond(request, send, 200, asset.body, [*headers, (b"access-control-allow-origin", b"*")])
+
+
 def cors(site: Site, request: Request) -> list[Header]:
     origin = request.headers.get(b"origin")
     if origin is None or origin not in site.allow_origins:
@@ -46,9 +74,9 @@ def cors(site: Site, request: Request) -> list[Header]:
 class Answers:
     """Tells the visitors of one room where they stand."""
 
-    def __init__(self, gate: Gate, page: Page) -> None:
+    def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self.page = page
+        self._fragments = overriding(gate.features, "fragment")
         self._warned = False
 
     def json(self, request: Request, standing: Standing, send: Send) -> Awaitable[None]:
@@ -75,10 +103,9 @@ class Answers:
 
         if trip or request.wants_html:
             order = standing.ticket.time if standing.ticket else 0
-            language = self.page.languages.choose(request.headers)
-            body, own = self.page.render(
-                members, gate.url(request, ""), trip or _trip(request, standing), language, order
-            )
+            language, base_url = gate.page.languages.choose(request.headers), gate.url(request, "")
+            trip = trip or _trip(request, standing)
+            body, own = gate.page.render(members, base_url, trip, language, order, self._fragments)
         else:
             body, own = _body(gate, request, standing, members), [JSON]
         return await respond(request, send, gate.site.wait_status, body, own + headers)

@@ -1,4 +1,4 @@
-"""Everything that one room shows on the wire."""
+"""Everything that one line shows on the wire."""
 
 import inspect
 import logging
@@ -6,23 +6,21 @@ import logging
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp
 
-from waitroom_mw.room import Room
 from waitroom_mw.web.admitted import Admitted
 from waitroom_mw.web.answers import Answers
 from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.page import Page
 from waitroom_mw.web.request import Request
-from waitroom_mw.web.site import Site
 
 logger = logging.getLogger("waitroom_mw")
 
 
 class Door:
-    def __init__(self, app: ASGIApp, room: Room, site: Site) -> None:
-        self.room = room
-        self.gate = Gate(room, site)
-        self.answers = Answers(self.gate, Page(room.options))
-        self.admitted = Admitted(app, self.gate)
+    def __init__(self, app: ASGIApp, gate: Gate) -> None:
+        self.room = gate.room
+        self.gate = gate
+        self.answers = Answers(gate)
+        self.admitted = Admitted(app, gate)
+        self.endpoints = {name: it for feature in gate.features for name, it in feature.endpoints().items()}
         self._bypass_failed = False
 
     async def bypasses(self, request: Request) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Awaitable
 from starlette.types import Send
 
 from waitroom_mw.queue.protocol import Intent, Pass, Reason
-from waitroom_mw.web.answers import JSON, NO_STORE, cors, respond, respond_error
-from waitroom_mw.web.assets import ASSETS, Asset
+from waitroom_mw.web.answers import JSON, NO_STORE, cors, redirect, respond, respond_asset, respond_error
+from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.door import Door
-from waitroom_mw.web.gate import ACT, POLL, Gate, Standing
+from waitroom_mw.web.gate import ACT, POLL
 from waitroom_mw.web.page import Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
 from waitroom_mw.web.telling import to_json
@@ -17,7 +17,7 @@ ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
 _ENDINGS = {"complete": Reason.COMPLETED, "leave": Reason.LEFT}
 _PREFLIGHT = [
     (b"access-control-allow-methods", b"POST"),
-    (b"access-control-allow-headers", b"Waitroom-Ticket, Content-Type"),
+    (b"access-control-allow-headers", b"Waitroom-Ticket, Waitroom-Solution, Content-Type"),
     (b"access-control-max-age", b"7200"),
 ]
 
@@ -28,13 +28,19 @@ def serve_endpoint(door: Door | None, endpoint: str, request: Request, send: Sen
     return _serve_other(door, endpoint, request, send)
 
 
-async def _serve_other(door: Door | None, endpoint: str, request: Request, send: Send) -> None:
+async def not_found(request: Request, send: Send) -> None:
     if request.method == "WEBSOCKET":
-        await send({"type": "websocket.close"})
-    elif door is None:
-        await respond_error(request, send, 404, "no such room")
+        return await send({"type": "websocket.close"})
+    return await respond_error(request, send, 404, "no such room")
+
+
+async def _serve_other(door: Door | None, endpoint: str, request: Request, send: Send) -> None:
+    if door is None or request.method == "WEBSOCKET":
+        await not_found(request, send)
     elif request.method == "OPTIONS":
         await respond(request, send, 200, b"", [*cors(door.gate.site, request), *_PREFLIGHT])
+    elif endpoint in door.endpoints:
+        await door.endpoints[endpoint](door.gate, request, send)
     elif endpoint in ACTIONS:
         await respond_error(request, send, 405, "use POST", (b"allow", b"POST"))
     elif endpoint not in ASSETS and endpoint not in ("wait", "forms.json"):
@@ -46,37 +52,25 @@ async def _serve_other(door: Door | None, endpoint: str, request: Request, send:
     elif endpoint == "forms.json":
         await _forms(door, request, send)
     else:
-        await serve_asset(ASSETS[endpoint], request, send)
-
-
-async def serve_asset(asset: Asset, request: Request, send: Send) -> None:
-    caching = b"public, max-age=" + (
-        b"31536000, immutable" if request.query("v") == asset.version else b"300"
-    )
-    await respond(
-        request, send, 200, asset.body, [(b"content-type", asset.content_type), (b"cache-control", caching)]
-    )
-
-
-def is_foreign(gate: Gate, request: Request) -> bool:
-    """Whether a page that we do not trust made the browser send this."""
-    return request.cross_origin and not gate.trusts_origin(request)
+        await respond_asset(ASSETS[endpoint], request, send)
 
 
 async def _act(door: Door, action: str, request: Request, send: Send) -> None:
     gate = door.gate
     if action in _ENDINGS:
-        if is_foreign(gate, request):
+        if gate.is_foreign(request):
             return await respond_error(request, send, 403, "this origin is not in allow_origins")
         standing = await gate.end(request, _ENDINGS[action])
     else:
         is_activity = action == "alive" and gate.line.settings.heartbeat is not None
+        if is_activity and (traffic := gate.room.traffic):
+            traffic.heartbeats += 1
         standing = await gate.check(request, ACT if is_activity else POLL)
         # A foreign page can get neither the cookie nor the answer, so its ticket would be wasted.
         if (
             action == "join"
             and not standing.live
-            and not (request.cookies_withheld and is_foreign(gate, request))
+            and not (request.cookies_withheld and gate.is_foreign(request))
         ):
             standing = await gate.join(request, standing)
 
@@ -85,7 +79,7 @@ async def _act(door: Door, action: str, request: Request, send: Send) -> None:
     trip = _trip(request)  # one of the wait page's own forms
     if standing.ticket is None and standing.answer is not None:
         return await door.answers.refuse(request, standing, send, trip)
-    return await _redirect(gate.url(request, f"wait?{trip.query()}"), request, standing, send)
+    return await redirect(request, send, gate.url(request, f"wait?{trip.query()}"), standing.cookies)
 
 
 async def _wait(door: Door, request: Request, send: Send) -> None:
@@ -93,13 +87,13 @@ async def _wait(door: Door, request: Request, send: Send) -> None:
     standing = await door.gate.check(request, Intent.LOOK if request.speculative else Intent.POLL)
     trip = _trip(request)
     if isinstance(standing.answer, Pass):
-        return await _redirect(trip.next, request, standing, send)
+        return await redirect(request, send, trip.next, standing.cookies)
     return await door.answers.refuse(request, standing, send, trip)
 
 
 async def _forms(door: Door, request: Request, send: Send) -> None:
     """What the heartbeat script needs when it has to hold a form back."""
-    languages, room = door.answers.page.languages, door.room
+    languages, room = door.gate.page.languages, door.room
     text = languages.texts[languages.choose(request.headers)]
     body = {
         "root": request.root,
@@ -114,7 +108,3 @@ async def _forms(door: Door, request: Request, send: Send) -> None:
 
 def _trip(request: Request) -> Trip:
     return Trip(local_url(request.query("next")), unsent=request.query("unsent") is not None)
-
-
-async def _redirect(url: str, request: Request, standing: Standing, send: Send) -> None:
-    await respond(request, send, 303, b"", [(b"location", url.encode()), NO_STORE, *standing.cookies])

@@ -1,55 +1,51 @@
 """Between the wire and a line: from a request's ticket to where its visitor stands."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Awaitable, Sequence
 
-from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Pass, Reason, Wait
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Move, Pass, Reason, Wait
 from waitroom_mw.room import Room
-from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.runtime.signing import new_id
-from waitroom_mw.web.request import SAFE_METHODS, Request
+from waitroom_mw.web.hooks import Hooks, overriding
+from waitroom_mw.web.page import Page
+from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
+from waitroom_mw.web.standing import Arrival, Refusal, Standing
 from waitroom_mw.web.tickets import Tickets, Token
 
-RECEIPT_TIME = 30_000  # how long after a completion that visitor's GETs pass uncounted
-KNOWN = Pass(0, 0, 0)  # stands for a cached pass, where its times are of no interest
 POLL, ACT, JOIN = Intent.POLL, Intent.ACT, Intent.JOIN  # an enum is slow to look into
-
-
-@dataclass(slots=True)
-class Standing:
-    answer: Answer | None
-    """None without a ticket."""
-    ticket: Token | None = None
-    earlier: int | None = None
-    """The Reason that an earlier ticket ended for."""
-    cookies: Sequence[Header] = ()
-    issued: str | None = None
-    """What a client without cookies is to send from now on, if that has changed."""
-
-    @property
-    def live(self) -> bool:
-        return type(self.answer) in (Wait, Pass)
-
-    def sees_receipt(self, request: Request) -> bool:
-        answer = self.answer
-        recent = isinstance(answer, Gone) and answer.reason == Reason.COMPLETED and answer.ago < RECEIPT_TIME
-        return recent and request.method in SAFE_METHODS
+RETRY = 2000
 
 
 class Gate:
-    def __init__(self, room: Room, site: Site) -> None:
+    def __init__(self, room: Room, site: Site, page: Page, features: Sequence[Hooks]) -> None:
         self.room = room
         self.name = room.name
         self.line = room.line
         self.site = site
+        self.page = page
         self.tickets = Tickets(site, room.name)
+        self.features = features
+        self.returning = overriding(features, "returning")
+        self.members = overriding(features, "members")
+        self._joins = overriding(features, "join")
+        self._seals = overriding(features, "unseal")
+        self._vouchers = overriding(features, "vouches")
 
     def url(self, request: Request, endpoint: str) -> str:
         return request.url(f"{self.site.url_prefix}/{self.name}/{endpoint}")
 
     def trusts_origin(self, request: Request) -> bool:
         return request.headers.get(b"origin") in self.site.allow_origins
+
+    def is_foreign(self, request: Request) -> bool:
+        """Whether a page that we do not trust made the browser send this."""
+        return request.cross_origin and not self.trusts_origin(request)
+
+    def rank(self, given: int) -> int:
+        """Where a ticket's rank puts it in the line; 0 is by order."""
+        return given if given >= 0 else max((feature.unseal(given) for feature in self._seals), default=0)
 
     def holder(self, request: Request) -> Token | None:
         """The ticket of a request whose pass this worker is sure of. It counts as activity."""
@@ -63,46 +59,79 @@ class Gate:
             return Standing(None)
         if known := self.line.passes.known(ticket.id, intent is ACT):
             return Standing(known, ticket)
-        ask = Ask(ticket.id, intent, ticket.time, 0, proof.time if proof else 0)
+        ask = Ask(
+            ticket.id, intent, ticket.time, ticket.rank and self.rank(ticket.rank), proof.time if proof else 0
+        )
         answer = await self.line.send(ask)
         if type(answer) is Wait:
             return Standing(answer, ticket)
-        if isinstance(answer, Gone) and intent is not Intent.LOOK and self._unregistered(ticket, proof):
-            answer = await self.line.send(ask._replace(intent=Intent.VOUCH))
+        if answer == Gone(Reason.EXPIRED) and intent is not Intent.LOOK:
+            answer = await self._second_opinion(ask, ticket, proof) or answer
         standing = Standing(answer, ticket, answer.reason if isinstance(answer, Gone) else None)
         if isinstance(answer, Pass) and (answer.fresh or not proof):
             self.issue_proof(standing, request, answer.stay, answer.provisional)
         return standing
 
-    async def join(self, request: Request, earlier: Standing) -> Standing:
+    async def join(self, request: Request, earlier: Standing, rank: int = 0) -> Standing:
         """Issue a ticket to a visitor who has no live one."""
-        id = new_id()
-        answer = await self.line.send(Ask(id, JOIN))
-        standing = Standing(answer, None, earlier.earlier)
-        if type(answer) is Wait or type(answer) is Pass:
-            standing.ticket = Token(id, answer.order, type(answer) is Wait and not answer.position)
-            standing.issued = self.tickets.ticket.encode(standing.ticket)
-            standing.cookies = [self.tickets.ticket.cookie(standing.issued, request)]
-            if isinstance(answer, Pass):
-                self.issue_proof(standing, request, answer.stay, answer.provisional)
-            if earlier.ticket is None and request.cookies_withheld:
-                standing.cookies = ()  # they would overwrite those of a visitor who is paying
-        return standing
+        if self.line.phase == "closed":
+            await self.line.refresh()
+            if self.line.phase == "closed":
+                return Standing(Refusal("closed", self.line.settings.poll_interval[1]), None, earlier.earlier)
+        return await self._proceed(Arrival(request, earlier, new_id(), rank), 0)
 
     async def end(self, request: Request, reason: Reason) -> Standing:
         ticket, _ = self.tickets.read(request)
         if ticket is None:
             return Standing(None)
+        if self._vouchers and reason == Reason.LEFT:
+            await self.check(request, POLL)  # the line can end only a place that it knows
         answer = await self.line.send(End(ticket.id, reason))
         if isinstance(answer, Gone) and answer.reason == reason:
             return Standing(answer, ticket, reason)
-        return await self.check(request, Intent.POLL)  # a waiter has nothing to complete
+        return await self.check(request, POLL)  # a waiter has nothing to complete
 
     def issue_proof(self, standing: Standing, request: Request, stay: int, provisional: bool = False) -> None:
         if ticket := standing.ticket:
             proof = self.tickets.proof.encode(Token(ticket.id, self.line.view.time() + stay, provisional))
             standing.cookies = [*standing.cookies, self.tickets.proof.cookie(proof, request)]
             standing.issued = f"{self.tickets.ticket.encode(ticket)}~{proof}"
+
+    def _proceed(self, arrival: Arrival, stage: int) -> Awaitable[Standing]:
+        if stage == len(self._joins):
+            return self._issue(arrival)
+        return self._joins[stage].join(self, arrival, functools.partial(self._proceed, arrival, stage + 1))
+
+    async def _issue(self, arrival: Arrival) -> Standing:
+        request, earlier, rank, answer = arrival.request, arrival.earlier, arrival.rank, None
+        if old := arrival.replaces:
+            answer = await self.line.send(Move(old.id, arrival.id, old.time, self.rank(old.rank)))
+        if old and type(answer) is not Gone:
+            rank = old.rank
+        else:
+            answer = await self.line.send(Ask(arrival.id, JOIN, 0, rank and self.rank(rank)))
+        standing = Standing(answer, None, earlier.earlier)
+        if type(answer) is Wait or type(answer) is Pass:
+            standing.ticket = Token(
+                arrival.id, answer.order, type(answer) is Wait and not answer.position, rank
+            )
+            standing.issued = self.tickets.ticket.encode(standing.ticket)
+            standing.cookies = self.tickets.cookies(standing.issued, request)
+            if type(answer) is Pass:
+                self.issue_proof(standing, request, answer.stay, answer.provisional)
+            if earlier.ticket is None and request.cookies_withheld:
+                standing.cookies = ()  # they would overwrite those of a visitor who is paying
+        return standing
+
+    async def _second_opinion(self, ask: Ask, ticket: Token, proof: Token | None) -> Answer | None:
+        """The line does not know this ticket, but a worker or a feature may."""
+        try:
+            vouched = self._unregistered(ticket, proof)
+            for feature in self._vouchers:
+                vouched = vouched or await feature.vouches(self, ticket)
+        except StoreUnavailableError:
+            return Wait(ticket.time, 0, RETRY)
+        return await self.line.send(ask._replace(intent=Intent.VOUCH)) if vouched else None
 
     def _unregistered(self, ticket: Token, proof: Token | None) -> bool:
         """Whether a worker that was cut off from the store issued this, recently enough to count."""

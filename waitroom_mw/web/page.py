@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, NamedTuple
@@ -18,12 +18,18 @@ from waitroom_mw.room import RoomOptions
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.assets import ASSETS
+from waitroom_mw.web.hooks import Hooks
 from waitroom_mw.web.languages import DEFAULT, Languages
+from waitroom_mw.web.request import Request
 from waitroom_mw.web.stencil import Stencil
+from waitroom_mw.web.templating import environment
 
 OURS = "waitroom/wait.html"
-_SCRIPT_TEXTS = ("eta_", "reason_", "spoken")
-_BLANKS = ("nonce", "position", "eta", "next", "query", "refresh", "data")
+_SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening")
+_BLANKS = (
+    "nonce", "base_url", "position", "eta", "countdown", "message", "next", "query", "refresh", "data",
+    "fragments",
+)  # fmt: skip
 STENCILS = 256
 POLICY = (
     b"default-src 'none'; script-src 'self' 'nonce-{nonce}'; style-src 'self' 'nonce-{nonce}'; "
@@ -36,9 +42,9 @@ class _Shape(NamedTuple):
     """What our template decides by."""
 
     lang: str
-    base_url: str
     state: str
     reason: str | None
+    has_message: bool
     unsent: bool
     looping: bool
 
@@ -58,6 +64,18 @@ class Trip(NamedTuple):
         return urlencode({"next": self.next} | ({"unsent": "1"} if self.unsent else {}))
 
 
+class Notice(NamedTuple):
+    """A page that says one thing, and offers at most one button."""
+
+    heading: str
+    text: str = ""
+    button: str = ""
+    action: str = ""
+    """Where the button posts to, or with `link` leads to."""
+    link: bool = False
+    html: str = ""
+
+
 class Page:
     def __init__(self, given: RoomOptions) -> None:
         self.languages = Languages("waitroom_mw.web", given.get("messages"))
@@ -72,6 +90,7 @@ class Page:
             "logo": self.logo,
             "assets": {name: asset.url for name, asset in ASSETS.items()},
         }
+        self._notice = environment().get_template("waitroom/notice.html")
         source = given.get("template")
         try:
             self._template = _load(source)
@@ -84,34 +103,50 @@ class Page:
             raise options.bad("template", source, fix) from error
 
     def render(
-        self, members: str, base_url: str, trip: Trip, language: str, order: int
+        self,
+        members: str,
+        base_url: str,
+        trip: Trip,
+        language: str,
+        order: int,
+        features: Sequence[Hooks] = (),
     ) -> tuple[bytes, list[Header]]:
         """The page for an answer, which comes without its ticket since the cookie is HttpOnly."""
         answer, nonce = json.loads(f"{{{members}}}"), token_hex(12)
-        state, position = _state(answer, trip), answer.get("position")
+        state, position, text = _state(answer, trip), answer.get("position"), self.languages.texts[language]
         query, trip_json = _trip_texts(trip)
-        data = f'{{"answer":{{{members}}},"state":"{state}","trip":{trip_json},"order":{order}}}'
-        shape = _Shape(language, base_url, state, answer.get("reason"), trip.unsent, trip.looping)
+        shape = _Shape(language, state, answer.get("reason"), "message" in answer, trip.unsent, trip.looping)
         blanks = {
             "nonce": nonce,
+            "base_url": base_url,
             "position": f"{position:,}" if position else "…",
-            "eta": eta_text(answer.get("eta"), self.languages.texts[language]),
+            "eta": text["eta_paused"] if "paused" in answer else eta_text(answer.get("eta"), text),
+            "countdown": _countdown(answer["opens_in"]) if state == "early" else "",
+            "message": answer.get("message", ""),
             "next": trip.next,
             "query": query,
             "refresh": _refresh(answer.get("ttl", 0), trip, f"{base_url}wait?{query}"),
         }
+        data = f'{{"answer":{{{members}}},"state":"{state}","trip":{trip_json},"order":{order}}}'
         data = data.replace("<", "\\u003c")
+        fragments = "".join([feature.fragment(answer, language, base_url) for feature in features])
         if self._stencils:
-            body = self._stencils(shape).fill(blanks, data=data)
+            body = self._stencils(shape).fill(blanks, data=data, fragments=fragments)
         else:
-            body = self._html(shape, **blanks, data=Markup(data), answer=answer).encode()
-        return body, [
-            (b"content-type", b"text/html; charset=utf-8"),
-            (b"content-language", language.encode()),
-            (b"content-security-policy", POLICY.replace(b"{nonce}", nonce.encode())),
-            (b"referrer-policy", b"same-origin"),
-            (b"x-content-type-options", b"nosniff"),
-        ]
+            body = self._html(
+                shape, **blanks, data=Markup(data), fragments=Markup(fragments), answer=answer
+            ).encode()
+        return body, _headers(language, nonce)
+
+    def render_notice(self, notice: Notice, base_url: str, language: str) -> tuple[bytes, list[Header]]:
+        nonce, text = token_hex(12), self.languages.texts[language]
+        html = self._notice.render(
+            self._look, notice=notice, base_url=base_url, lang=language, text=text, nonce=nonce
+        )
+        return html.encode(), _headers(language, nonce)
+
+    def text(self, request: Request) -> Mapping[str, str]:
+        return self.languages.texts[self.languages.choose(request.headers)]
 
     def _html(self, shape: _Shape, **values: object) -> str:
         text = self.languages.texts[shape.lang]
@@ -123,6 +158,22 @@ class Page:
     def _cut_stencil(self, shape: _Shape) -> Stencil:
         """Our own template only prints the blanks, so it can be rendered ahead. A user's may test them."""
         return Stencil(functools.partial(self._html, shape), _BLANKS)
+
+
+def _headers(language: str, nonce: str) -> list[Header]:
+    return [
+        (b"content-type", b"text/html; charset=utf-8"),
+        (b"content-language", language.encode()),
+        (b"content-security-policy", POLICY.replace(b"{nonce}", nonce.encode())),
+        (b"referrer-policy", b"same-origin"),
+        (b"x-content-type-options", b"nosniff"),
+    ]
+
+
+def _countdown(seconds: float) -> str:
+    """Its twin is `countdown` in wait.js."""
+    minutes, rest = divmod(math.ceil(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}".removeprefix("0:")
 
 
 @functools.lru_cache(1024)
@@ -161,14 +212,6 @@ def _checked(option: str, given: Mapping[str, object], pattern: str, fix: str) -
 
 
 def _load(source: str | os.PathLike[str] | None) -> jinja2.Template:
-    loaders: list[jinja2.BaseLoader] = [jinja2.PackageLoader("waitroom_mw.web")]
-    if source is not None:
-        loaders.append(jinja2.FileSystemLoader(Path(source).expanduser().parent, encoding="utf-8-sig"))
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
-        autoescape=True,
-        auto_reload=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(OURS if source is None else Path(source).name)
+    if source is None:
+        return environment().get_template(OURS)
+    return environment(folder=Path(source).parent).get_template(Path(source).name)

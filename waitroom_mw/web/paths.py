@@ -26,6 +26,10 @@ class Guarded(NamedTuple):
     gated: bool
     """False for a path that only `complete_on` names."""
     completes: bool
+    parameters: tuple[dict[str, str], ...] = ()
+    """For a room with `key`: those of each reading of the path."""
+    otherwise: "Guarded | None" = None
+    """What holds if they name no key."""
 
 
 class Own(NamedTuple):
@@ -65,13 +69,30 @@ class Paths:
         plain = [_segments(inner), _segments(root + inner)] if root else [_segments(inner)]
         clean = not _UNCLEAN.search(path) and not (root and inner is path and root in path)
         readings = plain if clean else plain + _readings(path, root)
-        for prefix, room in self._guards:
-            if _any_covered([prefix], readings) and not (clean and _any_covered(room.exclude, plain)):
-                return Guarded(room.name, gated=True, completes=_any_covered(room.complete_on, plain))
-        for room in self._rooms:
+        found = None
+        for room in reversed(self._rooms):
             if _any_covered(room.complete_on, plain):
-                return Guarded(room.name, gated=False, completes=True)
-        return None
+                found = _guarded(room, False, True, _parameters(room.complete_on, plain), found)
+        for prefix, room in reversed(self._guards):
+            if _any_covered([prefix], readings) and not (clean and _any_covered(room.exclude, plain)):
+                completes = _any_covered(room.complete_on, plain)
+                found = _guarded(room, True, completes, _parameters([prefix], readings), found)
+        return found
+
+
+def _guarded(
+    room: Room,
+    gated: bool,
+    completes: bool,
+    parameters: tuple[dict[str, str], ...],
+    otherwise: Guarded | None,
+) -> Guarded:
+    return Guarded(room.name, gated, completes, *((parameters, otherwise) if room.key else ((), None)))
+
+
+def _parameters(prefixes: Sequence[Prefix], readings: list[list[str]]) -> tuple[dict[str, str], ...]:
+    found = (prefix.match(reading) for prefix in prefixes for reading in readings)
+    return tuple({tuple(each.items()): each for each in found if each}.values())
 
 
 def _any_covered(prefixes: Sequence[Prefix], readings: list[list[str]]) -> bool:

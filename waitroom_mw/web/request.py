@@ -1,16 +1,21 @@
 """The few things that the waiting room reads from a request. It leaves an admitted one's body alone."""
 
 import functools
+import ipaddress
+import json
 import re
+from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 import anyio
-from starlette.types import Receive, Scope
+from starlette.types import Message, Receive, Scope
 
 from waitroom_mw.runtime.cookies import request_headers
 
 SAFE_METHODS = ("GET", "HEAD")
 MAX_URL = 2000
+MAX_BODY = 8192
+BODY_TIME = 10
 DISCARD_TIME = 1
 _PURPOSES = frozenset({b"sec-purpose", b"purpose", b"x-moz", b"x-purpose"})
 _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
@@ -35,6 +40,15 @@ class Request:
     @property
     def wants_html(self) -> bool:
         return b"text/html" in self.headers.get(b"accept", b"").lower()
+
+    @property
+    def sends_form(self) -> bool:
+        return self.headers.get(b"content-type", b"").startswith(b"application/x-www-form-urlencoded")
+
+    @property
+    def client(self) -> str:
+        """The address that the server reports. For IPv6 its /64, all of which one household has."""
+        return _network((self.scope.get("client") or ("",))[0])
 
     @property
     def is_htmx(self) -> bool:
@@ -69,6 +83,31 @@ class Request:
             while (await self.receive()).get("more_body"):
                 pass
 
+    async def fields(self) -> dict[str, Any]:
+        """A small body for one of our own endpoints, as JSON or a form. Raises ValueError with the cause."""
+        body = b""
+        with anyio.move_on_after(BODY_TIME) as slow:
+            while len(body) <= MAX_BODY:
+                message = await self.receive()
+                body += message.get("body", b"")
+                if not message.get("more_body"):
+                    break
+        self.receive = _nothing_more
+        if slow.cancelled_caught or len(body) > MAX_BODY:
+            raise ValueError(f"send up to {MAX_BODY:,} bytes, within {BODY_TIME} s")
+        if self.sends_form and not body.lstrip().startswith(b"{"):  # curl -d calls JSON a form
+            pairs = parse_qsl(body.decode(), keep_blank_values=True)
+            if len(dict(pairs)) < len(pairs):
+                raise ValueError("the form has a field twice")
+            return dict(pairs)
+        try:
+            fields = json.loads(body or "{}")
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the body is neither JSON nor a URL-encoded form: {error}") from None
+        if not isinstance(fields, dict):
+            raise ValueError("the body must be a JSON object")
+        return fields
+
     def query(self, name: str) -> str | None:
         query = self.scope.get("query_string", b"")[: 4 * MAX_URL]
         return dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True)).get(name) if query else None
@@ -96,6 +135,19 @@ class Request:
     def _is_our_host(self, host: bytes) -> bool:
         ours = (self.headers.get(b"host"), self.headers.get(b"x-forwarded-host"))
         return host.lower() in (each.lower() for each in ours if each)
+
+
+async def _nothing_more() -> Message:
+    return {"type": "http.request"}
+
+
+@functools.lru_cache(1024)
+def _network(host: str) -> str:
+    try:
+        address = ipaddress.IPv6Address(host)
+    except ValueError:
+        return host[:64]
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
 
 
 @functools.lru_cache(1024)

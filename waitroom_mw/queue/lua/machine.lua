@@ -3,6 +3,7 @@
 
 local LOOK, POLL, ACT, JOIN, VOUCH = 0, 1, 2, 3, 4
 local EXPIRED, COMPLETED, LEFT, RESET = 0, 1, 2, 3
+local NOWHERE, IS_PRESENT, IS_AWAY, IS_HOLDING, IS_LAPSED = 0, 1, 2, 3, 4
 local TOKEN, FEED, OVERDUE, NEXT_FEW, TTLS, FRONT = 60000000, 500, 3000, 3, 1024, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
 local SWEEP = tonumber(ARGV[3])
@@ -106,10 +107,12 @@ end
 
 -- The line
 
-local function admitting() return state.time >= limits.opens_at and state.now >= state.quiet_until end
+local function admitting(regaining)
+  return (regaining or state.time >= limits.opens_at) and state.now >= state.quiet_until
+end
 
-local function openings()
-  if not admitting() then return 0 end
+local function openings(regaining)
+  if not admitting(regaining) then return 0 end
   local slots = limits.capacity - state.active
   return limits.refill > 0 and min(slots, floor((limits.bucket - state.spent) / TOKEN)) or slots
 end
@@ -145,7 +148,7 @@ local function take_turn(id, intent, order, rank, first, placed)
   if intent == LOOK then return wait(order, ahead + 1, poll_ttl(ahead + 1, order)) end
   if placed and not was_present then add('gave_up', -1) end
 
-  if ahead < openings() then
+  if ahead < openings(first) then
     if limits.refill > 0 then add('spent', TOKEN) end
     if not first then
       add('admitted', 1)
@@ -227,6 +230,31 @@ local function end_visit(id, reason)
   end
   finish(id, reason)
   return gone(reason)
+end
+
+local function peek(id, rank, skip)
+  local ahead, before = redis_call('ZRANK', PRESENT, id), count(PRESENT, rank)
+  local where = ahead and IS_PRESENT or live_lease(id) and IS_HOLDING or score(LAPSED, id) and IS_LAPSED
+    or has_place(id) and IS_AWAY or NOWHERE
+  local behind = skip > 0 and range(PRESENT, before + skip - 1, before + skip, 'WITHSCORES')[2]
+  return format('[4,%d,%d,%d]', where, ahead or before, behind or 0)
+end
+
+local function move(id, to, order, rank)
+  local lease = live_lease(id)
+  local first = score(LAPSED, id)
+  if lease then
+    redis_call('ZREM', LEASES, id)
+    redis_call('ZADD', LEASES, format('%d', lease), to)
+    redis_call('HSET', ADMITTED, to, format('%d', first_admission(id)))
+    redis_call('HDEL', ADMITTED, id)
+  elseif first then
+    redis_call('ZADD', LAPSED, format('%d', first), to)
+  elseif not has_place(id) then
+    return ask(to, POLL, order, rank, 0)
+  end
+  finish(id, LEFT)
+  return ask(to, VOUCH, order, rank, 0)
 end
 
 local function configure(document, revision, reset)
@@ -322,6 +350,6 @@ end
 sweep_passes()
 sweep_places()
 
-local BY_KIND, answers = {ask, extend, end_visit, configure}, {}
+local BY_KIND, answers = {ask, extend, end_visit, configure, peek, move}, {}
 for i, operation in ipairs(operations) do answers[i] = BY_KIND[operation[1]](unpack(operation[2])) end
 return reply(answers)

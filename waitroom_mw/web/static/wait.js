@@ -48,8 +48,20 @@
     byId("progress").value = progress.best;
   }
 
-  function showPosition({ position, eta }) {
-    byId("eta").textContent = etaText(eta);
+  // It counts from the server's figure, since the visitor's own clock may be wrong.
+  let ticker;
+  function countdown(opensAt) {
+    const left = (opensAt - performance.now()) / 1000;
+    const seconds = Math.ceil(left);
+    const parts = [Math.floor(seconds / 60) % 60, seconds % 60].map((part) => String(part).padStart(2, "0"));
+    if (seconds >= 3600) parts.unshift(Math.floor(seconds / 3600));
+    byId("countdown").textContent = left > 0 ? parts.join(":") : text.opening;
+    clearTimeout(ticker);
+    if (left > 0) ticker = setTimeout(countdown, (left % 1) * 1000 + 5, opensAt);
+  }
+
+  function showPosition({ position, eta, paused }) {
+    byId("eta").textContent = paused ? text.eta_paused : etaText(eta);
     if (!position) return; // unknown during an outage, when the last one still holds
     const shown = position.toLocaleString(document.documentElement.lang);
     const changed = byId("position").textContent !== shown;
@@ -88,7 +100,11 @@
     if (answer.status === "none" && ["expired", "reset"].includes(answer.reason)) {
       return void waitroom.join().catch(() => {});
     }
+    if (byId("message").textContent !== (answer.message ?? "")) {
+      Object.assign(byId("message"), { textContent: answer.message ?? "", hidden: !answer.message });
+    }
     document.title = title;
+    if (answer.status === "early") countdown(performance.now() + answer.opens_in * 1000);
     if (answer.status === "wait") showPosition(answer);
     show(stateOf(answer));
     if (answer.status === "pass" && !leaving) goOn();

@@ -1,0 +1,69 @@
+from playwright.sync_api import expect
+
+from tests.conftest import on_embedded
+from tests.support.shop import READ_TOKEN, TOKEN
+from waitroom_mw.admin import Admin
+
+
+def signed_in(page, url, token):
+    page.goto(f"{url}/_waitroom/admin")
+    page.get_by_label("Token").fill(token)
+    page.get_by_role("button", name="Sign in").click()
+    return page
+
+
+def tile(page, label):
+    return page.locator(".tile", has=page.get_by_text(label, exact=True)).locator("b")
+
+
+def test_an_operator_watches_and_steers_and_a_visitor_sees_it(site, new_page):
+    url, room = site(features=[Admin(token=TOKEN)])
+    page, visitor = signed_in(new_page(), url, TOKEN), new_page()
+    expect(tile(page, "Inside")).to_have_text("0")
+    room.fill(waiting=4)
+    visitor.goto(f"{url}/checkout")
+    expect(tile(page, "In line")).to_have_text("5")
+    expect(page.locator(".chart")).to_have_count(4)
+
+    page.get_by_text("Steer default").click()
+    page.get_by_label("retention").fill("1")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_text("retention=1: keep it above")).to_be_visible()
+    page.get_by_label("retention").fill("10m")
+    page.get_by_label("retention").press("Enter")
+    expect(page.get_by_label("retention")).to_have_value("600")
+    page.get_by_label("max_stay").fill("100")
+    page.get_by_label("max_stay").press("Enter")
+    page.get_by_role("button", name="revert to 60", exact=True).click()
+    expect(page.get_by_text("600 → 60")).to_be_visible()
+    assert room.status().overrides == {"max_stay": 300}
+
+    page.get_by_label("Message").fill("<i>Ten</i> left")
+    page.get_by_role("button", name="Post it").click()
+    expect(visitor.get_by_text("<i>Ten</i> left")).to_be_visible()
+    page.get_by_role("button", name="Pause").click()
+    expect(visitor.get_by_text("Paused for now")).to_be_visible()
+
+    page.get_by_role("button", name="Reset the line").click()  # the dialog is dismissed
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Close with it").click()
+    expect(visitor.get_by_role("heading", name="We are closed")).to_be_visible()
+    assert room.status().waiting == 5
+    page.get_by_role("button", name="Reset the line").click()
+    expect(tile(page, "Inside")).to_have_text("0")
+    page.get_by_role("button", name="Resume").click()
+    expect(visitor.get_by_role("heading", name="Checkout")).to_be_visible()
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+@on_embedded
+def test_a_wallboard_on_a_phone_fits_has_no_controls_and_says_when_it_is_stale(site, new_page):
+    url, _ = site(features=[Admin(token=TOKEN, read_token=READ_TOKEN)])
+    page = signed_in(new_page(viewport={"width": 360, "height": 740}), url, READ_TOKEN)
+    expect(tile(page, "Inside")).to_be_visible()
+    expect(page.get_by_text("Steer")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.context.set_offline(True)
+    expect(page.get_by_text("The app does not answer")).to_be_visible()

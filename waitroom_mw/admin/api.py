@@ -1,0 +1,37 @@
+"""The HTTP API's calls on one room, apart from HTTP: the `waitroom` command makes them on Redis too."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from waitroom_mw.room import Room
+from waitroom_mw.runtime import options
+
+
+async def perform(room: Room, method: str, path: str, fields: Mapping[str, Any]) -> dict[str, Any] | None:
+    """`path` is what follows `api/rooms/{room}/`. Returns the JSON answer, or None for no such call."""
+    match method, path.split("/"):
+        case "GET", [""]:
+            pass
+        case "PATCH", ["settings"]:
+            await room.set(**fields)
+        case "DELETE", ["settings", *names]:
+            await room.revert(*names)
+        case "POST", ["pause"]:
+            await room.pause()
+        case "POST", ["resume"]:
+            await room.resume()
+        case "POST", ["admit-everyone"]:
+            await room.admit_everyone()
+        case "POST", ["reset"]:
+            await room.reset()
+        case "POST", ["close" | "announce" as call]:
+            options.only(fields, ["message"], "field")
+            await (room.close if call == "close" else room.announce)(fields.get("message"))
+        case "GET" | "DELETE", ["visits", id]:
+            if method == "DELETE":
+                await room.release(id.strip())
+            return dataclasses.asdict(await room.lookup(id.strip()))
+        case _:
+            return None
+    return (await room.status()).as_json()

@@ -1,0 +1,76 @@
+"""The dashboard, rendered on the server. Its script only fetches it again, and sends the forms."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from waitroom_mw.admin.history import Interval, Sample
+from waitroom_mw.admin.reading import Reading
+from waitroom_mw.queue import typed
+from waitroom_mw.runtime.options import iso
+from waitroom_mw.web.assets import ASSETS, load_assets
+from waitroom_mw.web.charts import Chart, chart, duration
+from waitroom_mw.web.templating import environment
+
+STATIC = load_assets("waitroom_mw.admin") | {"chart.css": ASSETS["chart.css"]}
+HEADERS = (
+    (b"content-type", b"text/html; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (
+        b"content-security-policy",
+        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; connect-src 'self'; "
+        b"form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    (b"referrer-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+)
+POINTS = 120
+UNKNOWN = "–"
+
+
+class Dashboard:
+    def __init__(self) -> None:
+        jinja = environment("waitroom_mw.admin")
+        jinja.globals |= {
+            "static": STATIC,
+            "shown": typed.show_setting,
+            "iso": iso,
+            "as_dict": dataclasses.asdict,
+        }
+        jinja.filters |= {
+            "count": lambda value: UNKNOWN if value is None else f"{value:,.0f}",
+            "percent": lambda share: UNKNOWN if share is None else f"{round(share * 100, 1):g}%",
+            "duration": lambda seconds: UNKNOWN if seconds is None else duration(seconds),
+            "latency": lambda seconds: UNKNOWN if seconds is None else f"{seconds * 1000:,.0f} ms",
+        }
+        self._templates = {name: jinja.get_template(name) for name in jinja.list_templates(["html"])}
+
+    def render(self, name: str, **values: Any) -> bytes:
+        return self._templates[name].render(values).encode()
+
+
+def charts(history: Sequence[Sample], reading: Reading) -> list[Chart]:
+    samples = [*list(history)[:: 1 + len(history) // POINTS], reading.sample]
+    times = [sample.time for sample in samples]
+    # Each rate is taken over three steps, which evens out a thin stream of visitors.
+    steps = [Interval.between(samples[max(0, number - 3)], it) for number, it in enumerate(samples)]
+    ends = f"{duration(times[-1] - times[0])} ago", "now"
+
+    def gauges(title: str, **fields: str) -> Chart:
+        series = {label: [getattr(it, field) for it in samples] for label, field in fields.items()}
+        return chart(title, times, series, ends)
+
+    def latencies(share: float) -> list[float | None]:
+        return [seconds and seconds * 1000 for seconds in (step.counts.latency(share) for step in steps)]
+
+    rates = {
+        "arrivals": [step.per_minute(step.totals.joined) for step in steps],
+        "admissions": [step.per_minute(step.totals.admitted) for step in steps],
+        "5xx": [step.per_minute(step.counts["errors"]) for step in steps],
+    }
+    return [
+        gauges("The line", present="waiting", away="away"),
+        gauges("Slots", inside="active", capacity="capacity"),
+        chart("A minute", times, rates, ends),
+        chart("The app's latency", times, {"median": latencies(0.5), "95%": latencies(0.95)}, ends, " ms"),
+    ]

@@ -1,0 +1,72 @@
+"""Prometheus text. Every figure comes from the store, so any worker gives the same."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from waitroom_mw.queue.document import Mode
+from waitroom_mw.room import Status
+from waitroom_mw.room.traffic import BOUNDS, Counts
+
+CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
+_GAUGES = {
+    "active": ("active", "Passes that hold a slot"),
+    "capacity": ("capacity", "Slots"),
+    "waiting": ("waiting", "Present visitors in line"),
+    "away": ("away", "Places of visitors who are away"),
+    "estimated_wait_seconds": ("eta", "For a visitor who joins now"),
+    "idle_timeout_seconds": ("idle_timeout", "The timeout in force"),
+    "completion_ratio": ("completion_rate", "Of recent passes"),
+}
+_COUNTERS = {
+    "joined": ("joined", 1, "Tickets issued"),
+    "admitted": ("admitted", 1, "First admissions"),
+    "completed": ("completed", 1, "Visits completed"),
+    "lapsed": ("lapsed", 1, "Passes lost to silence"),
+    "cut_off": ("cut_off", 1, "Passes that were active until max_stay"),
+    "wait_seconds": ("wait_time", 1000, "From ticket to admission, over the admitted"),
+    "journey_seconds": ("journey_time", 1000, "From admission to completion, over the completed"),
+}
+_EXPORTED = {round(step * 10**power, 6) for power in range(-3, 2) for step in (1, 2.5, 5)}
+
+
+class Metrics(Collector):
+    def __init__(self, rooms: Sequence[tuple[Status, Counts]], store_up: bool) -> None:
+        self._rooms, self._store_up = rooms, store_up
+
+    def text(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("waitroom_store_up", "Whether the scraped worker reaches it", self._store_up)
+        for name, (field, meaning) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"waitroom_{name}", meaning, labels=["room"])
+            for status, _ in self._rooms:
+                if (value := getattr(status, field)) is not None:
+                    gauge.add_metric([status.room], value)
+            yield gauge
+        for name, (field, unit, meaning) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"waitroom_{name}", meaning, labels=["room"])
+            for status, _ in self._rooms:
+                counter.add_metric([status.room], getattr(status.totals, field) / unit)
+            yield counter
+
+        modes = GaugeMetricFamily("waitroom_mode", "1 for the mode in force", labels=["room", "mode"])
+        errors = CounterMetricFamily("waitroom_app_errors", "5xx on protected paths", labels=["room"])
+        latency = HistogramMetricFamily(
+            "waitroom_app_latency_seconds", "Of the other answers", labels=["room"]
+        )
+        for status, counts in self._rooms:
+            for mode in (*get_args(Mode), "early"):
+                modes.add_metric([status.room, mode], status.mode == mode)
+            errors.add_metric([status.room], counts["errors"])
+            *below, total = accumulate(counts[str(number)] for number in range(len(BOUNDS) + 1))
+            buckets = [
+                (f"{bound:g}", it) for bound, it in zip(BOUNDS, below, strict=True) if bound in _EXPORTED
+            ]
+            latency.add_metric([status.room], [*buckets, ("+Inf", total)], counts["microseconds"] / 1e6)
+        yield from (modes, errors, latency)

@@ -1,0 +1,63 @@
+"""All that the control room knows of one room at one moment."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from waitroom_mw.admin.advice import Advice, advise
+from waitroom_mw.admin.history import History, Interval, Sample, mean_seconds
+from waitroom_mw.feature import Form, Host, Panel
+from waitroom_mw.room import Room, Status
+
+
+@dataclass(frozen=True)
+class Reading:
+    status: Status
+    sample: Sample
+    minute: Interval
+    advice: list[Advice]
+    panels: list[Panel]
+    store_time: float
+    """Seconds that the store took to give the status."""
+
+    @classmethod
+    async def take(cls, host: Host, room: Room, history: History) -> "Reading":
+        """The line of a key has no history of its own, and so no rates."""
+        started = time.perf_counter()
+        status = await room.status()
+        store_time, traffic = time.perf_counter() - started, room.measure_traffic()
+        await history.read()
+        sample = await history.sample(status)
+        whole = room.name in host.rooms
+        minute = history.leading_to(sample, 60) if whole else Interval.between(sample, sample)
+        advice = advise(status, history.leading_to(sample, 300).counts, await traffic.silent_pages())
+        panels = [await feature.panel(room) for feature in host.features if feature.serves(room)]
+        return cls(status, sample, minute, list(advice), [panel for panel in panels if panel], store_time)
+
+    def figures(self) -> dict[str, float | None]:
+        """Of the last minute. Where it saw no admission or completion, the means are since the last reset."""
+        minute, totals, counts = self.minute, self.minute.totals, self.minute.counts
+        waits = totals if totals.admitted else self.status.totals
+        stays = totals if totals.completed else self.status.totals
+        return {
+            "arrivals_per_minute": minute.per_minute(totals.joined),
+            "admissions_per_minute": minute.per_minute(totals.admitted),
+            "requests_per_minute": minute.per_minute(counts["requests"]),
+            "mean_wait": mean_seconds(waits.wait_time, waits.admitted),
+            "mean_stay": mean_seconds(stays.journey_time, stays.completed),
+            "latency_median": counts.latency(0.5),
+            "latency_p95": counts.latency(0.95),
+            "error_rate": counts["errors"] / counts["requests"] if counts["requests"] else None,
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        return self.status.as_json() | {
+            "last_minute": self.figures(),
+            "advice": [each._asdict() for each in self.advice],
+            "features": [dataclasses.asdict(panel) for panel in self.panels],
+        }
+
+
+def forms_of(host: Host, room: Room) -> dict[str, Form]:
+    return {name: form for it in host.features if it.serves(room) for name, form in it.forms().items()}

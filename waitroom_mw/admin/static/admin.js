@@ -1,0 +1,63 @@
+// Keeps the dashboard fresh, and sends its forms to the HTTP API.
+(() => {
+  "use strict";
+
+  const REFRESH = 2000;
+  const TIMEOUT = 8000;
+  const edited = (input) => input.value !== input.defaultValue;
+
+  function inUse(part) {
+    const inputs = [...part.querySelectorAll("input")];
+    return inputs.includes(document.activeElement) || inputs.some(edited);
+  }
+
+  async function refresh() {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT) }).catch(() => null);
+    if (response?.status === 401) return location.reload();
+    const html = (await response?.text().catch(() => "")) ?? "";
+    const fresh = new DOMParser().parseFromString(html, "text/html").querySelectorAll("[data-live]");
+    document.getElementById("unreachable").hidden = fresh.length > 0;
+    for (const part of fresh) {
+      const old = document.querySelector(`[data-live="${part.dataset.live}"]`);
+      if (!old) return location.reload(); // the page was opened during an outage
+      if (!inUse(old) && !old.isEqualNode(part)) old.replaceWith(part);
+    }
+  }
+
+  function describe(answer) {
+    if ("settings" in answer) return "Done.";
+    const known = Object.entries(answer).filter(([, value]) => value !== null);
+    return known.map(([name, value]) => `${name}: ${value}`).join("\n");
+  }
+
+  async function call(button) {
+    const { form } = button;
+    if (!form.reportValidity() || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
+    const [method, pattern] = button.dataset.call.split(" ");
+    const path = pattern.replace(/{(\w+)}/, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
+    // Only edited settings are sent, so that the others do not become overrides.
+    const inputs = [...form.querySelectorAll("input")].filter((input) => method !== "PATCH" || edited(input));
+    const body = method.startsWith("P") ? new URLSearchParams(inputs.map((it) => [it.name, it.value])) : null;
+    const output = form.querySelector("output");
+    try {
+      const response = await fetch(form.closest("[data-api]").dataset.api + path, { method, body });
+      const answer = await response.json();
+      if (!response.ok) throw new Error(answer.error);
+      if (method === "PATCH") form.reset();
+      document.activeElement.blur();
+      await refresh();
+      Object.assign(output, { value: describe(answer), className: "" });
+    } catch (error) {
+      Object.assign(output, { value: error.message, className: "failed" });
+    }
+  }
+
+  document.addEventListener("click", (event) => {
+    if (!event.target.dataset?.call) return;
+    event.preventDefault();
+    call(event.target);
+  });
+
+  const keepFresh = () => setTimeout(() => refresh().finally(keepFresh), REFRESH);
+  keepFresh();
+})();

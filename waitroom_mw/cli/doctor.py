@@ -1,0 +1,93 @@
+"""`waitroom doctor`."""
+
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import urljoin
+
+import click
+
+from waitroom_mw.cli.http import Response, fetch
+from waitroom_mw.cli.targets import OnRedis, namespace_option, store_option
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.runtime.breaker import Breaker
+
+Finding = tuple[bool, str, str]  # whether it is well, what was found, and the fix if it is not
+
+
+@click.command()
+@click.argument("page", metavar="[URL]", required=False)
+@click.option("--url", hidden=True)
+@store_option
+@namespace_option
+@click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
+def doctor(page: str | None, url: str | None, store: str | None, namespace: str, url_prefix: str) -> None:
+    """Check Redis, and that a protected URL is really gated and not cached."""
+    page, problems = page or url, []
+    if not page and not store:
+        raise click.UsageError("give a protected URL, or --store, or both")
+    findings = [
+        *(_redis(OnRedis(store, namespace)) if store else ()),
+        *(_page(page, url_prefix) if page else ()),
+    ]
+    for well, found, fix in findings:
+        click.echo(f"ok    {found}" if well else f"FAIL  {found}: {fix}")
+        problems += [] if well else [found]
+    if problems:
+        raise click.ClickException("; ".join(problems))
+
+
+def _redis(target: OnRedis) -> Iterator[Finding]:
+    assert target.backend.redis
+    breaker = Breaker(target.backend.redis, "this command")
+    try:
+        info = target.run(lambda: breaker.call(lambda client: client.info()))
+    except StoreUnavailableError as error:
+        yield False, str(error), "check the URL, the password and the network"
+        return
+    version, policy = str(info["redis_version"]), info.get("maxmemory_policy", "unknown")
+    yield int(version.partition(".")[0]) >= 7, f"Redis {version} answers", "use 7.0 or newer"
+    yield info.get("role") != "slave", f"its role is {info.get('role')}", "connect to the primary"
+    evicts = policy.startswith("allkeys")
+    yield not evicts, f"its eviction policy is {policy}", "it can drop a line, so use noeviction"
+    if limit := info.get("maxmemory"):
+        used = info["used_memory"] / limit
+        yield used < 0.8, f"{used:.0%} of its memory is in use", "raise maxmemory"
+
+
+def _page(url: str, url_prefix: str) -> Iterator[Finding]:
+    """Comes as two new visitors, who leave again."""
+    try:
+        visits = [fetch("GET", url.strip(), {}) for _ in range(2)]
+    except click.ClickException as error:
+        yield False, error.message, "is the app running?"
+        return
+    first, tickets = visits[0], [_ticket(visit) for visit in visits]
+    if not tickets[0] and "waitroom-status" not in first.headers:
+        yield False, f"{url} gave {first.status} and is not gated", "check paths, and purge any cache"
+        return
+    yield True, f"{url} is gated", ""
+    control = first.headers.get("cache-control", "missing")
+    private = bool(re.search("private|no-store", control))
+    yield private, f"its Cache-Control is {control}", "a proxy changes it"
+    cached = int(visits[1].headers.get("age", "0")) > 0 or (bool(tickets[0]) and tickets[0] == tickets[1])
+    yield (
+        not cached,
+        f"a second visitor got {'a cached' if cached else 'their own'} answer",
+        "do not cache it",
+    )
+    if tickets[0]:
+        room = re.search(r"waitroom_([\w.-]+?)(?:_pass)?=", " ".join(first.headers.get_all("set-cookie", [])))
+        yield bool(room), f"the ticket's cookie is {'set' if room else 'missing'}", "a proxy drops it"
+        if room:
+            leave = urljoin(url, f"{url_prefix.rstrip('/')}/{room[1]}/leave")
+            answers = [fetch("POST", leave, {"Waitroom-Ticket": ticket}) for ticket in tickets]
+            works = all(b'"reason":"left"' in answer.body for answer in answers)
+            fix = f"route {url_prefix} to the app, and give all workers one store and one secret"
+            yield works, f"{leave} {'knows' if works else 'does not know'} the tickets", fix
+
+
+def _ticket(response: Response) -> str:
+    if "waitroom-status" in response.headers and response.headers.get_content_type() == "application/json":
+        return str(json.loads(response.body).get("ticket", ""))
+    return str(response.headers.get("waitroom-ticket", ""))

@@ -1,0 +1,172 @@
+"""The commands that look at a room, and change it."""
+
+import json
+import secrets
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+from waitroom_mw.cli.output import table
+from waitroom_mw.cli.targets import Target, all_rooms, the_room, with_target
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue import typed
+from waitroom_mw.runtime.options import iso
+from waitroom_mw.web.charts import duration
+
+COMMANDS: list[click.Command] = []
+WATCH_EVERY = 2
+CHANGES_SHOWN = 5
+
+
+def command(name: str) -> Callable[[Callable[..., None]], None]:
+    room = click.option("--room", "-r", help="Needed where there are several. A key's line is ROOM.KEY.")
+    return lambda function: COMMANDS.append(click.command(name)(room(with_target(function))))
+
+
+@command("status")
+@click.option("--watch", is_flag=True, help="Show it again every two seconds.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each room.")
+def _status(target: Target, room: str | None, watch: bool, as_json: bool) -> None:
+    """Show the rooms."""
+    rooms = [room] if room else all_rooms(target)
+
+    def look() -> str:
+        statuses = (target.call(name, "GET") for name in rooms)
+        return "\n".join(map(json.dumps, statuses)) if as_json else "\n\n".join(map(_described, statuses))
+
+    text = look()
+    while watch:
+        if not as_json:
+            click.clear()
+        click.echo(text)
+        time.sleep(WATCH_EVERY)
+        try:
+            text = look()
+        except (click.ClickException, StoreUnavailableError) as error:  # it is wanted most on a bad day
+            text = json.dumps({"error": str(error)}) if as_json else f"Error: {error}"
+    click.echo(text)
+
+
+@command("set")
+@click.argument("settings", metavar="NAME=VALUE...", nargs=-1, required=True)
+def _set(target: Target, room: str | None, settings: tuple[str, ...]) -> None:
+    """Override settings, as in: capacity=200 retention=10m poll_interval=2,15."""
+    values = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals or not value.strip():
+            raise click.UsageError(f"{setting!r} is not NAME=VALUE, as in capacity=200 or heartbeat=off")
+        values[_name(name)] = typed.parse(value)
+    _change(target, room, "PATCH", "settings", values)
+
+
+@command("revert")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+def _revert(target: Target, room: str | None, names: tuple[str, ...]) -> None:
+    """Go back to the code's values: of these settings, or of all."""
+    _change(target, room, "DELETE", "/".join(["settings", *map(_name, names)]))
+
+
+@command("pause")
+def _pause(target: Target, room: str | None) -> None:
+    """Admit nobody new."""
+    _change(target, room, "POST", "pause")
+
+
+@command("resume")
+def _resume(target: Target, room: str | None) -> None:
+    """Undo pause, close or admit-everyone."""
+    _change(target, room, "POST", "resume")
+
+
+@command("admit-everyone")
+def _admit_everyone(target: Target, room: str | None) -> None:
+    """Let everyone through, whatever the capacity."""
+    _change(target, room, "POST", "admit-everyone")
+
+
+@command("close")
+@click.argument("message", required=False)
+def _close(target: Target, room: str | None, message: str | None) -> None:
+    """Turn everyone away but those inside, with a message such as "Sold out"."""
+    _change(target, room, "POST", "close", {"message": message})
+
+
+@command("announce")
+@click.argument("message", required=False)
+def _announce(target: Target, room: str | None, message: str | None) -> None:
+    """Show a message to those who wait, or take it down."""
+    _change(target, room, "POST", "announce", {"message": message})
+
+
+@command("reset")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def _reset(target: Target, room: str | None, yes: bool) -> None:
+    """End every place and every pass."""
+    room = the_room(target, room)
+    if not yes:
+        now = target.call(room, "GET")
+        click.echo(
+            f"End {now['active']:,} passes and {now['waiting'] + now['away']:,} places in {room}? [y/N] ",
+            nl=False,
+        )
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise click.ClickException("nothing was reset: answer y, or give --yes")
+    _change(target, room, "POST", "reset")
+
+
+@command("visit")
+@click.argument("id")
+@click.option("--release", is_flag=True, help="End it.")
+def _visit(target: Target, room: str | None, id: str, release: bool) -> None:
+    """Look up one visit."""
+    found = target.call(
+        the_room(target, room), "DELETE" if release else "GET", f"visits/{id.replace('/', '-') or '-'}"
+    )
+    click.echo(table([(name, str(value)) for name, value in found.items() if value is not None]))
+
+
+@click.command()
+def secret() -> None:
+    """Print a new random secret or token."""
+    click.echo(secrets.token_hex(32))
+
+
+COMMANDS.append(secret)
+
+
+def _name(typed_name: str) -> str:
+    return typed_name.strip().lower().replace("-", "_")
+
+
+def _change(
+    target: Target, room: str | None, method: str, path: str, fields: Mapping[str, Any] | None = None
+) -> None:
+    click.echo(_described(target.call(the_room(target, room), method, path, fields)))
+
+
+def _described(status: Mapping[str, Any]) -> str:
+    rate, shown = status["completion_rate"], typed.show_setting
+    rows = [
+        ("room", f"{status['room']}, {status['mode']}"),
+        *([("message", json.dumps(status["message"], ensure_ascii=False))] if status["message"] else []),
+        ("inside", f"{status['active']:,} of {status['capacity']:,}"),
+        ("in line", f"{status['waiting']:,} present, {status['away']:,} away"),
+        *([("lines", f"{len(status['lines']):,}")] if status["lines"] else []),
+        ("wait from now", duration(status["eta"])),
+        ("completion rate", "unknown" if rate is None else f"{rate:.0%}"),
+        ("timeout in force", duration(status["idle_timeout"])),
+    ]
+    for name, value in status["settings"].items():
+        code = (
+            f"  (overrides {shown(name, status['overrides'][name])})" if name in status["overrides"] else ""
+        )
+        if code or value is not None:
+            rows.append((name, shown(name, value) + code))
+    for change in status["changes"][-CHANGES_SHOWN:]:
+        before, after = (shown(change["what"], change[side]) for side in ("before", "after"))
+        rows.append((iso(change["at"]), f"{change['what']}: {before} -> {after}"))
+    return table([*rows, *(("advice", each["text"]) for each in status.get("advice", ()))])

@@ -1,0 +1,89 @@
+"""All that the store keeps of a room beside its line: settings, controls, and the log of changes."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from waitroom_mw.queue.settings import NAMES, Settings
+
+Mode: TypeAlias = Literal["open", "paused", "closed", "everyone"]
+Phase: TypeAlias = Mode | Literal["early"]
+
+CHANGES_KEPT = 100
+
+
+class Change(NamedTuple):
+    at: float
+    """Seconds since the Unix epoch."""
+    what: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class Document:
+    code: Settings
+    automatic: Mapping[str, Any] = field(default_factory=dict)
+    """What features have set, on top of the code's values."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """What an operator has set, on top of both."""
+    mode: Mode = "open"
+    message: str | None = None
+    closed_message: str | None = None
+    changes: tuple[Change, ...] = ()
+    settings: Settings = field(init=False)
+
+    def __post_init__(self) -> None:
+        settings = self.code.changed({**self.automatic, **self.overrides})
+        object.__setattr__(self, "settings", settings)
+        object.__setattr__(self, "overrides", {name: getattr(settings, name) for name in self.overrides})
+
+    def phase(self, now: float) -> Phase:
+        """The mode, or what the times of opening and closing make of it."""
+        opens_at, closes_at = self.settings.opens_at, self.settings.closes_at
+        if self.mode in ("closed", "everyone"):
+            return self.mode
+        if closes_at is not None and now >= closes_at:
+            return "closed"
+        return "early" if opens_at is not None and now < opens_at else self.mode
+
+    def edited(self, at: float, **parts: Any) -> "Document":
+        """With these parts replaced, and with what that changes in the log."""
+        new = dataclasses.replace(self, **parts)
+        pairs: list[tuple[object, object, str]] = [(self.settings, new.settings, name) for name in NAMES]
+        pairs += [(self, new, name) for name in ("mode", "message", "closed_message")]
+        for before, after, name in pairs:
+            if getattr(before, name) != getattr(after, name):
+                new = new.logged(Change(at, name, getattr(before, name), getattr(after, name)))
+        return new
+
+    def logged(self, change: Change) -> "Document":
+        return dataclasses.replace(self, changes=(*self.changes, change)[-CHANGES_KEPT:])
+
+    def under(self, room: "Document") -> "Document":
+        """For the line of one key: what is set for its whole room holds, unless the line has its own."""
+        return dataclasses.replace(
+            self,
+            overrides={**room.overrides, **self.overrides},
+            mode=room.mode if self.mode == "open" else self.mode,
+            message=self.message or room.message,
+            closed_message=self.closed_message or room.closed_message,
+        )
+
+    def dump(self) -> str:
+        parts = {name: getattr(self, name) for name in _PARTS}
+        return json.dumps(parts | {"code": dataclasses.asdict(self.code)})
+
+    @classmethod
+    def load(cls, text: str) -> "Document":
+        # During a rolling upgrade, a newer worker may have stored things that this one does not know.
+        parts = {name: value for name, value in json.loads(text).items() if name in _PARTS}
+        for layer in ("code", "automatic", "overrides"):
+            parts[layer] = {name: value for name, value in parts[layer].items() if name in NAMES}
+        changes = tuple(Change(*change) for change in parts.pop("changes"))
+        return cls(Settings(**parts.pop("code")), changes=changes, **parts)
+
+
+_PARTS = tuple(each.name for each in dataclasses.fields(Document) if each.init)

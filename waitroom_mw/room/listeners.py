@@ -1,0 +1,77 @@
+"""From the store's replies to events, and from those to listeners, behind the requests."""
+
+import asyncio
+import functools
+import inspect
+import logging
+from collections import deque
+from collections.abc import Iterator
+
+import anyio.to_thread
+
+from waitroom_mw import events
+from waitroom_mw.queue.passes import Passes
+from waitroom_mw.queue.protocol import Ask, Call, End, Gone, Intent, Pass, Reason, Reply, Wait
+from waitroom_mw.room.options import Listener
+from waitroom_mw.runtime.tasks import spawn
+
+logger = logging.getLogger("waitroom_mw")
+
+BACKLOG = 10_000
+_ENDINGS = {Reason.COMPLETED: events.Completed, Reason.LEFT: events.Left}
+
+
+class Subscription:
+    """One listener, with a backlog of its own, so that it can hold up nobody else."""
+
+    def __init__(self, listener: Listener, kinds: tuple[type[events.Event], ...]) -> None:
+        self.kinds = kinds or (events.Event,)
+        self._listener = listener
+        self._backlog: deque[events.Event] = deque(maxlen=BACKLOG)
+        self._task: asyncio.Task[None] | None = None
+        self._failed = self._overflowed = False
+
+    def tell(self, event: events.Event) -> None:
+        if len(self._backlog) == BACKLOG and not self._overflowed:
+            self._overflowed = True
+            logger.warning("The listener %r is %d events behind, so it misses some", self._listener, BACKLOG)
+        self._backlog.append(event)
+        if self._task is None or self._task.done():
+            self._task = spawn(self._deliver())
+
+    async def _deliver(self) -> None:
+        thread = anyio.CapacityLimiter(1)  # not one of the app's
+        while self._backlog:
+            event = self._backlog.popleft()
+            try:
+                call = functools.partial(self._listener, event)
+                if inspect.iscoroutinefunction(self._listener):
+                    result = call()
+                else:
+                    result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=thread)
+                if inspect.isawaitable(result):
+                    await result
+            except Exception:
+                if not self._failed:
+                    self._failed = True
+                    logger.exception("The listener %r raised. This is logged once", self._listener)
+            if len(self._backlog) % 100 == 99:
+                await asyncio.sleep(0)
+
+
+def events_in(room: str, call: Call, reply: Reply, passes: Passes) -> Iterator[events.Event]:
+    at = reply.snapshot.time / 1000
+    for id in reply.lapsed:
+        yield events.Lapsed(room=room, at=at, visit_id=id)
+    ended = set()
+    for operation, answer in zip(call.operations, reply.answers or (), strict=False):
+        if type(operation) is Ask and (type(answer) is Wait or type(answer) is Pass):
+            if operation.intent == Intent.JOIN:
+                yield events.Joined(room=room, at=at, visit_id=operation.id)
+            if type(answer) is Pass and answer.fresh:
+                waited = max(0, at - answer.order / 1e6)
+                yield events.Admitted(room=room, at=at, visit_id=operation.id, waited=waited)
+        elif type(operation) is End and answer == Gone(operation.reason):
+            if operation.id not in ended and not passes.ended(operation.id):
+                yield _ENDINGS[operation.reason](room=room, at=at, visit_id=operation.id)
+            ended.add(operation.id)

@@ -1,0 +1,94 @@
+"""What the operations of a room report."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from waitroom_mw.queue.document import Change, Phase
+from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.protocol import Totals
+from waitroom_mw.queue.settings import Settings
+
+
+class Brief(NamedTuple):
+    """The line of one key."""
+
+    active: int
+    waiting: int
+    away: int
+    capacity: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """A room at one moment, over all workers. Durations are in seconds."""
+
+    room: str
+    mode: Phase
+    message: str | None
+    """What visitors are shown."""
+    active: int
+    capacity: int
+    waiting: int
+    """Present visitors."""
+    away: int
+    eta: int | None
+    """For a visitor who joins now."""
+    idle_timeout: float
+    """The timeout in force."""
+    completion_rate: float | None
+    settings: Settings
+    overrides: Mapping[str, Any]
+    """The code's value of each setting that an operator has overridden."""
+    totals: Totals
+    changes: Sequence[Change]
+    """The oldest first."""
+    lines: Mapping[str, Brief] = field(default_factory=dict)
+    """For a room with `key`, the busiest first. The room's numbers are then their sums."""
+
+    @classmethod
+    def of(cls, room: str, line: Line) -> "Status":
+        """As this worker last saw it."""
+        seen, document, phase = line.view.snapshot, line.document, line.phase
+        eta = None
+        if phase == "everyone" or (
+            phase == "open" and not seen.waiting and seen.active < line.settings.capacity
+        ):
+            eta = 0
+        elif phase == "open":
+            eta = line.view.outlook.eta(seen.waiting + 1)
+        return cls(
+            room=room,
+            mode=phase,
+            message=document.closed_message if phase == "closed" else document.message,
+            active=seen.active,
+            capacity=document.settings.capacity,
+            waiting=seen.waiting,
+            away=seen.away,
+            eta=eta,
+            idle_timeout=seen.idle_timeout / 1000,
+            completion_rate=None if seen.completion < 0 else seen.completion / 1e6,
+            settings=document.settings,
+            overrides={name: getattr(document.code, name) for name in document.overrides},
+            totals=line.view.totals,
+            changes=document.changes,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "settings": dataclasses.asdict(self.settings),
+            "totals": self.totals._asdict(),
+            "changes": [change._asdict() for change in self.changes],
+            "lines": {key: brief._asdict() for key, brief in self.lines.items()},
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisitStatus:
+    id: str
+    state: Literal["present", "away", "inside", "lapsed", "completed", "left", "unknown"]
+    position: int | None = None
+    """Of a present visitor."""
+    expires_in: float | None = None
+    """Seconds to the end of `max_stay`, for one who is inside."""

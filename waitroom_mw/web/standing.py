@@ -1,0 +1,58 @@
+"""Where a visitor stands, as the gate finds it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from waitroom_mw.queue.protocol import Answer, Gone, Pass, Reason, Wait
+from waitroom_mw.runtime.cookies import Header
+from waitroom_mw.web.request import SAFE_METHODS, Request
+from waitroom_mw.web.tickets import Token
+
+RECEIPT_TIME = 30_000  # how long after a completion that visitor's GETs pass uncounted
+KNOWN = Pass(0, 0, 0)  # stands for a cached pass, where its times are of no interest
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """No ticket was issued. The visitor is to join again after `ttl`."""
+
+    status: str
+    ttl: float
+    members: Mapping[str, object] = field(default_factory=dict)
+    """More for the JSON answer."""
+
+
+@dataclass(slots=True)
+class Standing:
+    answer: Answer | Refusal | None
+    """None without a ticket."""
+    ticket: Token | None = None
+    earlier: int | None = None
+    """The Reason that an earlier ticket ended for."""
+    cookies: Sequence[Header] = ()
+    issued: str | None = None
+    """What a client without cookies is to send from now on, if that has changed."""
+
+    @property
+    def live(self) -> bool:
+        return type(self.answer) in (Wait, Pass)
+
+    def sees_receipt(self, request: Request) -> bool:
+        answer = self.answer
+        recent = isinstance(answer, Gone) and answer.reason == Reason.COMPLETED and answer.ago < RECEIPT_TIME
+        return recent and request.method in SAFE_METHODS
+
+
+@dataclass(slots=True)
+class Arrival:
+    """A visitor who is about to get a ticket. Features may change what it will be."""
+
+    request: Request
+    earlier: Standing
+    id: str
+    rank: int = 0
+    """As in Token."""
+    favour: float = 1
+    """Below 1, a draw is made from only this front part of the line."""
+    replaces: Token | None = None
+    """A ticket whose place or pass the new one takes over, if that is still live."""
