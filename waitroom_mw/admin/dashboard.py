@@ -54,7 +54,7 @@ def charts(history: Sequence[Sample], reading: Reading) -> list[Chart]:
     times = [sample.time for sample in samples]
     # Each rate is taken over three steps, which evens out a thin stream of visitors.
     steps = [Interval.between(samples[max(0, number - 3)], it) for number, it in enumerate(samples)]
-    ends = f"{duration(times[-1] - times[0])} ago", "now"
+    ends = f"{duration(round(times[-1] - times[0], -1))} ago", "now"
 
     def gauges(title: str, **fields: str) -> Chart:
         series = {label: [getattr(it, field) for it in samples] for label, field in fields.items()}
