@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import uvicorn
+from mail import server
 from shop.crowd import crowd
 
 EXAMPLES = sorted(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))
@@ -18,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="examples/run", description="Start an example.")
     parser.add_argument("example", nargs="?", default="shop", choices=EXAMPLES)
     parser.add_argument("--port", type=int, default=8000, help="a free one is taken if this is in use")
-    parser.add_argument("--crowd", type=int, default=15, help="simulated shoppers, for the shop")
+    parser.add_argument("--crowd", type=int, default=15, help="simulated shoppers, for shop and mail")
     parser.add_argument("--no-crowd", dest="crowd", action="store_const", const=0, help="shop alone")
     arguments = parser.parse_args()
 
@@ -26,7 +27,9 @@ def main() -> None:
     url = os.environ["EXAMPLE_URL"] = f"http://127.0.0.1:{port}"
     workers = 3 if os.environ.get("WAITROOM_STORE", "").strip() else 1
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
-    if arguments.crowd and arguments.example == "shop":
+    if arguments.example == "mail":
+        os.environ["EXAMPLE_SMTP"] = server.start(free_port(0))
+    if arguments.crowd and arguments.example in ("shop", "mail"):
         threading.Thread(target=asyncio.run, args=[crowd(url, arguments.crowd)], daemon=True).start()
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from anyio.from_thread import start_blocking_portal
 from starlette.applications import Starlette
@@ -62,6 +62,10 @@ class RoomTester:
     def tick(self) -> None:
         """Do now what features do about once a second, such as sending mail that is due."""
         _run(self.middleware.tick)
+
+    def set(self, **settings: Any) -> None:
+        """Override settings, as an operator would."""
+        _run(lambda: self.room.set(**settings))
 
     def reset(self) -> None:
         """End every place and every pass."""

@@ -15,6 +15,7 @@ UNDER_WAY = 0.5  # of a stay, what a visitor who is inside has done
 class _Sample(NamedTuple):
     totals: Totals
     active: int
+    excused: int
 
 
 class Outlook:
@@ -27,22 +28,25 @@ class Outlook:
     def __init__(self) -> None:
         self.outflow: float | None = None
         """Admissions a second while there is a line."""
+        self.excused = 0
+        """Since the last reset: visitors who said that they would go away and come back."""
         self._impatience = 0.0  # the share of waiters who give up each second
         self._free = 0
         self._rate: float | None = None
-        self._samples = deque([_Sample(Totals(), 0)], maxlen=SAMPLES)
+        self._samples = deque([_Sample(Totals(), 0, 0)], maxlen=SAMPLES)
 
     def observe(self, snapshot: Snapshot, totals: Totals, settings: Settings) -> None:
         window = max(30, TURNOVERS * settings.capacity)
         if totals.ended - self._samples[-1].totals.ended >= window / (SAMPLES / 2):
-            self._samples.append(_Sample(totals, snapshot.active))
+            self._samples.append(_Sample(totals, snapshot.active, self.excused))
         while len(self._samples) > 1 and totals.ended - self._samples[1].totals.ended >= window:
             self._samples.popleft()
 
-        then, active_then = self._samples[0]
+        then, active_then, excused_then = self._samples[0]
         ended, slot_time = totals.ended - then.ended, totals.slot_time - then.slot_time
         line_time = totals.line_time - then.line_time
-        self._impatience = 1000 * max(0, totals.gave_up - then.gave_up) / line_time if line_time else 0
+        gave_up = totals.gave_up - then.gave_up - (self.excused - excused_then)
+        self._impatience = 1000 * max(0, gave_up) / line_time if line_time else 0
         self._free = settings.capacity - snapshot.active
         self._rate = settings.admit_per_minute and settings.admit_per_minute / 60
         self.outflow = None

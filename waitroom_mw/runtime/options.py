@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import TypeAlias, TypeVar
@@ -50,6 +51,14 @@ def moment(option: str, value: object) -> float | None:
 
 def iso(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def base_url(option: str, value: object) -> str:
+    """Where visitors reach the app, without a final slash."""
+    url = str(value).strip().rstrip("/")
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~%-]+)*", url, re.ASCII | re.IGNORECASE):
+        raise bad(option, value, 'use the address of the app, such as "https://shop.example"')
+    return url
 
 
 def flag(option: str, value: object) -> bool:

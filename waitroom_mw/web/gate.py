@@ -2,6 +2,8 @@
 
 import functools
 from collections.abc import Awaitable, Sequence
+from itertools import takewhile
+from urllib.parse import quote
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Move, Pass, Reason, Wait
@@ -35,6 +37,13 @@ class Gate:
 
     def url(self, request: Request, endpoint: str) -> str:
         return request.url(f"{self.site.url_prefix}/{self.name}/{endpoint}")
+
+    def entrance(self, request: Request) -> str:
+        """The first of the room's paths, with the line's key for any parameter."""
+        key = self.name.partition(".")[2]
+        shape = self.room.paths[0].shape
+        segments = [it or key for it in (shape if key else takewhile(bool, shape))]
+        return request.url("/" + quote("/".join(segments)))
 
     def trusts_origin(self, request: Request) -> bool:
         return request.headers.get(b"origin") in self.site.allow_origins

@@ -1,0 +1,98 @@
+"""The feature's options, and its ways into the room."""
+
+import os
+import ssl
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from waitroom_mw.feature import Feature, Host, Panel
+from waitroom_mw.mail import addresses
+from waitroom_mw.mail.letters import Letters
+from waitroom_mw.mail.links import Links
+from waitroom_mw.mail.lookout import Absent, Lookout
+from waitroom_mw.mail.outbox import Outbox
+from waitroom_mw.mail.pages import Pages
+from waitroom_mw.mail.registry import Registry
+from waitroom_mw.mail.signup import LEAST_RETENTION, is_offered
+from waitroom_mw.mail.smtp import Smtp
+from waitroom_mw.room import Room
+from waitroom_mw.room.keyed import MOST_LINES
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.runtime.tasks import Job
+from waitroom_mw.web.gate import Gate
+from waitroom_mw.web.hooks import Endpoint
+from waitroom_mw.web.languages import Languages
+from waitroom_mw.web.tickets import Token
+
+
+class Mail(Feature):
+    """Offers a reminder on a long wait, and keeps the place meanwhile. docs/mail.md has the options."""
+
+    def __init__(
+        self,
+        *,
+        smtp: str,
+        sender: str,
+        base_url: str,
+        messages: Mapping[str, Mapping[str, str]] | None = None,
+        templates: str | os.PathLike[str] | None = None,
+        tls: ssl.SSLContext | None = None,
+        rooms: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(rooms=rooms)
+        self._base_url = options.base_url("base_url", base_url)
+        self._smtp = Smtp(smtp, tls, urlsplit(self._base_url).hostname or "")
+        self._sender = addresses.sender(sender)
+        self._languages = Languages("waitroom_mw.mail", messages)
+        self._templates = templates
+
+    def install(self, host: Host) -> None:
+        super().install(host)
+        links = Links(self._base_url, host.site)
+        letters = Letters(self._sender, links, self._languages, self._templates)
+        self._registries = {room.name: Registry(room) for room in self.rooms}
+        self._pages = Pages(self._registries, links, self._languages)
+        self._absent: Recent[str, Absent] = Recent(MOST_LINES)
+        self._jobs: list[Job] = []
+        for registry in self._registries.values():
+            lookout = Lookout(registry, self._absent)
+            self._jobs += [
+                lookout.forget_the_ended,
+                lookout.look,
+                Outbox(registry, letters, self._smtp).deliver,
+            ]
+
+    def jobs(self) -> Sequence[Job]:
+        return self._jobs
+
+    def endpoints(self) -> Mapping[str, Endpoint]:
+        return self._pages.endpoints()
+
+    def members(self, gate: Gate, eta: int | None) -> str:
+        return ',"notify":true' if is_offered(gate, eta) else ""
+
+    def fragment(self, answer: Mapping[str, Any], language: str, base_url: str) -> str:
+        return self._pages.fragment("notify" in answer, language, base_url)
+
+    def returning(self, gate: Gate, position: int) -> int:
+        absent = self._absent.get(gate.name)
+        return absent.before_position(position) if absent else 0
+
+    async def vouches(self, gate: Gate, ticket: Token) -> bool:
+        registry = self._registries[gate.name.partition(".")[0]]
+        registration = await registry.get(ticket.id)
+        return bool(registration and registration.keeps_place(registry.now(), gate.line.settings.retention))
+
+    async def panel(self, room: Room) -> Panel:
+        registry = self._registries[room.name.partition(".")[0]]
+        sent, failed, trouble = [await registry.counts.get(name) for name in ("sent", "failed", "trouble")]
+        facts: dict[str, str | int] = {
+            "Registered": await registry.entries.size(),
+            "Sent": int(sent or 0),
+            "Given up": int(failed or 0),
+        }
+        if room.settings.retention < LEAST_RETENTION:
+            facts["Not offered"] = f"retention is under {LEAST_RETENTION} s"
+        return Panel("Mail", facts, [trouble] if trouble else [])

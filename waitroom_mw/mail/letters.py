@@ -1,0 +1,68 @@
+"""The two mails, in text and HTML."""
+
+import os
+from datetime import UTC, datetime
+from email.headerregistry import Address
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import formatdate
+from typing import get_args
+
+import jinja2
+
+from waitroom_mw.mail.links import Link, Links
+from waitroom_mw.mail.registry import KEPT, LEAD, Kind, Registration
+from waitroom_mw.room import Room
+from waitroom_mw.runtime import options
+from waitroom_mw.web.languages import DEFAULT, Languages
+from waitroom_mw.web.templating import environment
+
+_POLICY = SMTP.clone(cte_type="7bit")  # not every server takes 8-bit bodies
+
+
+class Letters:
+    def __init__(
+        self, sender: Address, links: Links, languages: Languages, folder: str | os.PathLike[str] | None
+    ) -> None:
+        self.sender = sender
+        self._links, self._languages = links, languages
+        try:
+            self._jinja = environment("waitroom_mw.mail", folder)
+            if folder is not None:
+                os.listdir(os.path.expanduser(folder))
+            sample = Registration("", "", 0, 0, "", DEFAULT, "/", "", 0, 0)
+            for kind in get_args(Kind):  # finds mistakes, and reads every file
+                self.write(kind, sample, Room("sample", paths=["/"], capacity=1))
+        except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
+            fix = f"use a folder of Jinja files that render ({type(error).__name__}: {error})"
+            raise options.bad("templates", folder, fix) from error
+
+    def write(self, kind: Kind, to: Registration, room: Room) -> EmailMessage:
+        texts = self._languages.texts
+        figures = {
+            "{lead}": LEAD // 60,
+            "{minutes}": int(room.settings.retention // 60),
+            "{date}": datetime.fromtimestamp(to.at + KEPT, UTC).date(),
+        }
+        text = dict(texts.get(to.language, texts[DEFAULT]))
+        for blank, value in figures.items():
+            text = {name: each.replace(blank, str(value)) for name, each in text.items()}
+        title = room.options.get("title")
+        values = {
+            "text": text,
+            "lang": to.language,
+            "title": title,
+            "room": room.name,
+            "resume_url": self._links.url(room.name, "resume", Link(to.visit_id, to.next)),
+            "cancel_url": self._links.url(room.name, "cancel", Link(to.visit_id, to.serial)),
+        }
+        subject = text[f"{kind}_subject"]
+        mail = EmailMessage(_POLICY)
+        mail["Subject"] = " ".join((f"{title}: {subject}" if title else subject).split())
+        mail["From"], mail["To"], mail["Date"] = self.sender, to.address, formatdate()
+        # The same for every attempt, so that a mailbox can tell a mail that it already has.
+        mail["Message-ID"] = f"<{kind}.{to.serial}@{self.sender.domain}>"
+        mail["Auto-Submitted"] = "auto-generated"
+        mail.set_content(self._jinja.get_template(f"{kind}.txt").render(values))
+        mail.add_alternative(self._jinja.get_template(f"{kind}.html").render(values), subtype="html")
+        return mail

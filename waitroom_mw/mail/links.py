@@ -1,0 +1,37 @@
+"""The links in a mail. They name a visit, and are no ticket."""
+
+import json
+from typing import NamedTuple
+
+from itsdangerous.encoding import base64_decode, base64_encode
+
+from waitroom_mw.runtime.signing import Signer
+from waitroom_mw.web.request import Request
+from waitroom_mw.web.site import Site
+
+
+class Link(NamedTuple):
+    visit_id: str
+    detail: str
+    """Where `resume` leads, or the serial of the registration that `cancel` ends."""
+
+
+class Links:
+    def __init__(self, base_url: str, site: Site) -> None:
+        self._base = base_url + site.url_prefix
+        self._signer = Signer(site.secrets, site.namespace, "mail")
+
+    def url(self, line: str, endpoint: str, link: Link) -> str:
+        token = self._signer.sign(base64_encode(json.dumps([line, endpoint, *link])).decode())
+        return f"{self._base}/{line}/{endpoint}?token={token}"
+
+    def read(self, line: str, endpoint: str, request: Request) -> Link | None:
+        if text := self._signer.verify((request.query("token") or "").encode()):
+            *purpose, visit_id, detail = json.loads(base64_decode(text))
+            if purpose == [line, endpoint]:
+                return Link(visit_id, detail)
+        return None
+
+    def disguise(self, mailbox: str) -> str:
+        """A keyed hash to count by, from which nobody can find the address by trying."""
+        return self._signer.sign(mailbox).rpartition(".")[2]

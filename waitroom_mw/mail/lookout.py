@@ -1,0 +1,145 @@
+"""Watching a room's lines for the visitors who are not there to see them move."""
+
+import asyncio
+import contextlib
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.events import Admitted, Completed, Event, Left, VisitEvent
+from waitroom_mw.mail.registry import CALLED, LEAD, Registration, Registry, key_of
+from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.protocol import Ask, Gone, Intent, Peek, Reason, Sight, Where
+from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.runtime.table import Table
+
+LINES_A_ROUND = 20
+CALLS_A_ROUND = 2000
+ENDINGS = 50_000
+STRIDE = 0.15  # of its distance from the front, how much of the line one sample stands for
+
+
+class Absent:
+    """The registered visitors who are away, from samples: (present visitors ahead, rank, how many)."""
+
+    def __init__(self, samples: Iterable[tuple[int, int, int]] = ()) -> None:
+        ordered = sorted(samples)
+        self._aheads = [ahead for ahead, _, _ in ordered]
+        self._ranks = sorted(rank for _, rank, _ in ordered)
+        self._sums = [0, *accumulate(weight for _, _, weight in ordered)]
+
+    def before_position(self, position: int) -> int:
+        return self._sums[bisect_left(self._aheads, position)]
+
+    def before_rank(self, rank: int) -> int:
+        return self._sums[bisect_left(self._ranks, rank)]
+
+
+class Lookout:
+    """Every worker looks. A round reads only the front of a line and some samples, however long it is."""
+
+    def __init__(self, registry: Registry, absent: Recent[str, Absent]) -> None:
+        """It keeps `absent` up to date, by the name of the line."""
+        self._registry, self._absent = registry, absent
+        self._ended: deque[VisitEvent] = deque(maxlen=ENDINGS)
+        self._next_line = 0
+        registry.room.listen(self._note, Admitted, Completed, Left)
+
+    async def _note(self, event: Event) -> None:
+        if isinstance(event, VisitEvent):
+            self._ended.append(event)
+
+    async def forget_the_ended(self) -> None:
+        """One that this misses, released from the command line say, is found when its turn nears."""
+        ended = [self._ended.popleft() for _ in range(len(self._ended))]
+        try:
+            found = await asyncio.gather(*(self._registry.entries.get(it.visit_id) for it in ended))
+            for event, registered in zip(ended, found, strict=True):
+                if registered:
+                    await self._registry.forget(key_of(event.room), event.visit_id)
+        except StoreUnavailableError:
+            self._ended += ended
+            raise
+
+    async def look(self) -> None:
+        registry = self._registry
+        rows = await registry.lines.rows(LINES_A_ROUND, skip=self._next_line)
+        self._next_line = self._next_line + LINES_A_ROUND if len(rows) == LINES_A_ROUND else 0
+        for key, _, mark in rows:
+            with contextlib.suppress(ConfigError):  # the app no longer has this key
+                room, ranks = registry.line(key), registry.ranks(key)
+                if size := await ranks.size():
+                    await room.line.refresh()
+                    room.line.view.outlook.excused = await registry.tally(key)
+                    self._absent.put(room.name, absent := await _sample(room.line, ranks, size))
+                    await self._call_the_front(key, room.line, absent)
+                else:
+                    self._absent.pop(room.name, None)
+                    await registry.lines.delete(key, expect=mark)
+
+    async def _call_the_front(self, key: str, line: Line, absent: Absent) -> None:
+        ranks, count, seen = self._registry.ranks(key), 1, 0
+        while seen < CALLS_A_ROUND and (rows := await ranks.rows(count, low=0)):
+            if not all(await asyncio.gather(*(self._settle(key, line, absent, row.key) for row in rows))):
+                return
+            count, seen = min(100, 4 * count), seen + len(rows)
+
+    async def _settle(self, key: str, line: Line, absent: Absent, visit_id: str) -> bool:
+        """Call a visitor whose turn is near, or forget one who has no more use for it. False if neither."""
+        registry = self._registry
+        it = await registry.get(visit_id)
+        ahead = await _present_ahead(line, it) if it else None
+        if it is None or ahead is None:
+            await registry.forget(key, visit_id)
+            return True
+        if not _is_near(line, ahead + absent.before_rank(it.rank)):
+            return False
+        await registry.change(it, lambda it: it._replace(called=True, due=it.due if it.owed else 0))
+        await registry.ranks(key).put(visit_id, "1", LEAD, it.rank - CALLED)  # expected until their turn
+        return True
+
+
+async def _present_ahead(line: Line, it: Registration) -> int | None:
+    """None if the visitor no longer waits."""
+    sight, answer = await asyncio.gather(
+        _peek(line, it.visit_id, it.rank), line.send(Ask(it.visit_id, Intent.LOOK, it.order, it.rank))
+    )
+    forgotten = answer == Gone(Reason.EXPIRED)  # by the line, which is why this feature vouches for it
+    over = isinstance(answer, Gone) and not (forgotten and line.settings.retention)
+    return None if over or sight.where in (Where.HOLDING, Where.LAPSED) else sight.ahead
+
+
+def _is_near(line: Line, ahead: int) -> bool:
+    if line.phase != "open":
+        return line.phase == "everyone"
+    eta = line.view.outlook.eta(ahead + 1)
+    return ahead < line.settings.capacity - line.view.snapshot.active if eta is None else eta <= LEAD
+
+
+async def _sample(line: Line, ranks: Table, size: int) -> Absent:
+    async def one(start: int, end: int) -> list[tuple[int, int, int]]:
+        for visit_id, score, _ in await ranks.rows(1, skip=(start + end) // 2):
+            sight = await _peek(line, visit_id, score % CALLED)
+            if sight.where in (Where.AWAY, Where.NOWHERE) and line.settings.retention:
+                return [(sight.ahead, score % CALLED, end - start)]
+        return []
+
+    found = await asyncio.gather(*(one(start, end) for start, end in pairwise(_strides(size))))
+    return Absent(sample for each in found for sample in each)
+
+
+def _strides(size: int) -> Iterator[int]:
+    index = 0
+    while index < size:
+        yield index
+        index += 1 + int(index * STRIDE)
+    yield size
+
+
+async def _peek(line: Line, visit_id: str, rank: int) -> Sight:
+    sight = await line.send(Peek(visit_id, rank))
+    if not isinstance(sight, Sight):
+        raise StoreUnavailableError("Redis is unavailable to the line")
+    return sight

@@ -1,0 +1,67 @@
+"""Sending the mails that registrations owe, once over all workers."""
+
+import asyncio
+import logging
+
+from waitroom_mw.mail.letters import Letters
+from waitroom_mw.mail.registry import KEPT, Kind, Registration, Registry
+from waitroom_mw.mail.smtp import DEADLINE, Failure, Smtp
+from waitroom_mw.runtime.signing import new_id
+
+logger = logging.getLogger("waitroom_mw")
+
+CONNECTIONS = 8
+CLAIM = DEADLINE + 30  # after this, another worker takes over the mail of one that died
+ATTEMPTS = 20
+FIRST_PAUSE, LONGEST_PAUSE = 5, 300
+RECHECK = 60  # since retention can change
+TROUBLE_SHOWN = 600
+
+
+class Outbox:
+    def __init__(self, registry: Registry, letters: Letters, smtp: Smtp) -> None:
+        self._registry, self._letters, self._smtp = registry, letters, smtp
+        self._logged: str | None = None
+
+    async def deliver(self) -> None:
+        while due := await self._registry.due(CONNECTIONS):
+            await asyncio.gather(*map(self._attend, due))
+
+    async def _attend(self, it: Registration) -> None:
+        registry, now = self._registry, self._registry.now()
+        pause = CLAIM if it.owed else RECHECK
+        claimed = it._replace(due=now + pause, attempts=it.attempts + bool(it.owed), claim=new_id())
+        if not await registry.swap(it, claimed):
+            return
+        room = registry.line(it.key)
+        await room.line.refresh()
+        retention = room.settings.retention
+        if it.order <= room.line.view.snapshot.floor or not (it.owed or it.keeps_place(now, retention)):
+            await registry.forget(it.key, it.visit_id)
+        elif kind := it.owed:
+            mail = self._letters.write(kind, it, room)
+            failure = await self._smtp.send(mail, self._letters.sender.addr_spec, it.address)
+            await self._record(claimed, kind, failure, retention)
+
+    async def _record(self, it: Registration, kind: Kind, failure: Failure | None, retention: float) -> None:
+        registry, now = self._registry, self._registry.now()
+        again = failure and not failure.permanent and it.attempts < ATTEMPTS
+
+        def after(it: Registration) -> Registration:
+            if again:
+                return it._replace(due=now + min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (it.attempts - 1)))
+            if kind == "reminder":
+                return it._replace(reminded_at=now, due=now + min(RECHECK, retention), attempts=0)
+            return it._replace(confirmed=True, due=now if it.called else it.at + KEPT, attempts=0)
+
+        await registry.change(it, after)
+        if not again:
+            await registry.counts.add("failed" if failure else "sent", 1, KEPT)
+        if failure:
+            text = f"A mail {'will be tried again' if again else 'was given up'}: {failure.cause}"
+            await registry.counts.put("trouble", text, TROUBLE_SHOWN)
+            if text != self._logged:  # a server that is down fails every mail alike
+                logger.warning("%s", text)
+            self._logged = text
+        else:
+            self._logged = None
