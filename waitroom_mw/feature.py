@@ -59,6 +59,8 @@ class Feature(Hooks):
 
     def __init__(self, *, rooms: Sequence[str] | None = None) -> None:
         self._room_names = None if rooms is None else options.strings("rooms", rooms)
+        if self._room_names == ():
+            raise options.bad("rooms", rooms, "name a room, or leave it out to serve all")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"

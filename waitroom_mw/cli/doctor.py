@@ -7,10 +7,10 @@ from urllib.parse import urljoin
 
 import click
 
-from waitroom_mw.cli.http import Response, fetch
 from waitroom_mw.cli.targets import OnRedis, namespace_option, store_option
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.breaker import Breaker
+from waitroom_mw.runtime.http import Response, UnreachableError, fetch
 
 Finding = tuple[bool, str, str]  # whether it is well, what was found, and the fix if it is not
 
@@ -59,8 +59,8 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
     """Comes as two new visitors, who leave again."""
     try:
         visits = [fetch("GET", url.strip(), {}) for _ in range(2)]
-    except click.ClickException as error:
-        yield False, error.message, "is the app running?"
+    except UnreachableError as error:
+        yield False, str(error), "is the app running?"
         return
     first, tickets = visits[0], [_ticket(visit) for visit in visits]
     if not tickets[0] and "waitroom-status" not in first.headers:

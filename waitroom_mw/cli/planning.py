@@ -13,6 +13,7 @@ import click
 
 from waitroom_mw import simulator
 from waitroom_mw.cli.output import table
+from waitroom_mw.cli.scenarios import scenario_options, take_scenario
 from waitroom_mw.queue import typed
 from waitroom_mw.queue.settings import NAMES, TIMES, Settings
 from waitroom_mw.simulator import Crowd, Report, showing
@@ -62,13 +63,15 @@ _ROOM = {name: "The room's setting." for name in NAMES if name not in TIMES}
 @click.command()
 @typed_options(_CROWD, Crowd())
 @typed_options(_ROOM, Settings(capacity=250))
+@scenario_options
 @report_options
 def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
     """Try a sale on a virtual clock."""
+    scenario = take_scenario(given)
     crowd = Crowd(**{name: given.pop(name) for name in _CROWD})
     settings = Settings(**given)
     with _progress(crowd.visitors) as progress:
-        report = simulator.simulate(crowd, settings, progress)
+        report = simulator.simulate(crowd, settings, progress, scenario)
     _show(report, "Simulated sale", as_json, html)
 
 

@@ -11,9 +11,9 @@ from urllib.parse import quote
 import click
 
 from waitroom_mw.admin import api
-from waitroom_mw.cli.http import fetch
 from waitroom_mw.room.stored import room_names, stored_room
 from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.http import fetch
 
 T = TypeVar("T")
 

@@ -1,19 +1,15 @@
 """From the store's replies to events, and from those to listeners, behind the requests."""
 
 import asyncio
-import functools
-import inspect
 import logging
 from collections import deque
 from collections.abc import Iterator
-
-import anyio.to_thread
 
 from waitroom_mw import events
 from waitroom_mw.queue.passes import Passes
 from waitroom_mw.queue.protocol import Ask, Call, End, Gone, Intent, Pass, Reason, Reply, Wait
 from waitroom_mw.room.options import Listener
-from waitroom_mw.runtime.tasks import spawn
+from waitroom_mw.runtime.tasks import call, spawn
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -40,17 +36,10 @@ class Subscription:
             self._task = spawn(self._deliver())
 
     async def _deliver(self) -> None:
-        thread = anyio.CapacityLimiter(1)  # not one of the app's
         while self._backlog:
             event = self._backlog.popleft()
             try:
-                call = functools.partial(self._listener, event)
-                if inspect.iscoroutinefunction(self._listener):
-                    result = call()
-                else:
-                    result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=thread)
-                if inspect.isawaitable(result):
-                    await result
+                await call(self._listener, event)
             except Exception:
                 if not self._failed:
                     self._failed = True
@@ -59,12 +48,12 @@ class Subscription:
                 await asyncio.sleep(0)
 
 
-def events_in(room: str, call: Call, reply: Reply, passes: Passes) -> Iterator[events.Event]:
+def events_in(room: str, sent: Call, reply: Reply, passes: Passes) -> Iterator[events.Event]:
     at = reply.snapshot.time / 1000
     for id in reply.lapsed:
         yield events.Lapsed(room=room, at=at, visit_id=id)
     ended = set()
-    for operation, answer in zip(call.operations, reply.answers or (), strict=False):
+    for operation, answer in zip(sent.operations, reply.answers or (), strict=False):
         if type(operation) is Ask and (type(answer) is Wait or type(answer) is Pass):
             if operation.intent == Intent.JOIN:
                 yield events.Joined(room=room, at=at, visit_id=operation.id)

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextvars
+import inspect
 import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias
 
 import anyio
+import anyio.to_thread
 
 from waitroom_mw.errors import StoreUnavailableError
 
@@ -23,6 +25,15 @@ def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
     _running.add(task)
     task.add_done_callback(_running.discard)
     return task
+
+
+async def call(function: Callable[..., Any], *arguments: object) -> Any:
+    """Run a user's function. One that is not async gets a thread, and not one of the app's."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    own = anyio.CapacityLimiter(1)
+    result = await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=own)
+    return await result if inspect.isawaitable(result) else result
 
 
 async def every(interval: float, job: Job) -> None:

@@ -13,6 +13,7 @@ from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.clock import ManualClock
 from waitroom_mw.simulator.crowd import Crowd, Visitor
 from waitroom_mw.simulator.report import Recorder, Report
+from waitroom_mw.simulator.scenario import Scenario, Steering
 
 TICKS = 10  # a second; what falls due within one tick goes in one call
 LONGEST = 7 * 86_400
@@ -25,23 +26,30 @@ class _Browser:
     id: str
     order: int = 0
     done_at: float | None = None
-    """Known from admission on."""
+    """Known from admission on. The simulation's lag comes on top."""
 
 
-def simulate(crowd: Crowd, settings: Settings, progress: Callable[[int], None] = lambda left: None) -> Report:
+def simulate(
+    crowd: Crowd,
+    settings: Settings,
+    progress: Callable[[int], None] = lambda left: None,
+    scenario: Scenario | None = None,
+) -> Report:
     """`progress` is told, each virtual second, how many visitors have left the line so far."""
-    return Simulation(crowd, settings).run(progress)
+    return Simulation(crowd, settings, scenario or Scenario()).run(progress)
 
 
 class Simulation:
-    def __init__(self, crowd: Crowd, settings: Settings) -> None:
-        self._settings, self._document = settings, Document(settings)
+    def __init__(self, crowd: Crowd, settings: Settings, scenario: Scenario) -> None:
+        self._settings, self._document, self._scenario = settings, Document(settings), scenario
         self._machine, self._view = Machine(), View(ManualClock())
         self._recorder = Recorder(crowd.visitors)
         self._coming = iter(crowd)
         self._next = next(self._coming, None)
         self._due: defaultdict[int, list[_Browser]] = defaultdict(list)
         self._tick = 0
+        self._steering = Steering(scenario, settings.capacity)
+        self._lag = 0.0  # how far a slow app has set back all who are inside
 
     @property
     def _now(self) -> float:
@@ -57,10 +65,19 @@ class Simulation:
                 for (browser, _), answer in zip(turns, answers, strict=True):
                     self._hear(browser, answer)
             if self._tick % TICKS == 0:
-                seen = self._view.snapshot
-                self._recorder.second(self._now, seen.waiting, seen.active, self._settings.capacity)
+                self._second()
                 progress(counts["admitted"] + counts["gave_up"] + counts["turned_away"])
         return self._recorder.report()
+
+    def _second(self) -> None:
+        seen, app, now = self._view.snapshot, self._scenario.app, self._now
+        if app:
+            self._lag += 1 - 1 / app.slowing(seen.active, now)
+            self._recorder.answered_in(app.latency_with(seen.active, now), app.latency)
+        self._recorder.second(now, seen.waiting, seen.active, self._settings.capacity)
+        if (capacity := self._steering.capacity(seen.active, now)) != self._settings.capacity:
+            self._settings = self._settings.changed({"capacity": capacity})
+            self._document = Document(self._settings)
 
     def _awake(self) -> list[_Browser]:
         browsers = self._due.pop(self._tick, [])
@@ -73,7 +90,7 @@ class Simulation:
         """What the browser sends now. None closes it for good."""
         visitor, counts = browser.visitor, self._recorder.counts
         if browser.done_at is not None:
-            if self._now < browser.done_at:
+            if self._now < browser.done_at + self._lag:
                 return Ask(browser.id, Intent.ACT, browser.order)
             counts["completed"] += visitor.completes
             return End(browser.id, Reason.COMPLETED) if visitor.completes else None
@@ -97,10 +114,10 @@ class Simulation:
         recorder, now = self._recorder, self._now
         if isinstance(answer, Pass):
             if browser.done_at is None:
-                browser.order, browser.done_at = answer.order, now + browser.visitor.stay
+                browser.order, browser.done_at = answer.order, now - self._lag + browser.visitor.stay
                 recorder.admitted(browser.visitor, now)
             beat = pacing.heartbeat_ttl(self._settings, self._view.snapshot.idle_timeout)
-            self._wake(browser, min(beat, browser.done_at - now))
+            self._wake(browser, min(beat, browser.done_at + self._lag - now))
         elif isinstance(answer, Wait):
             browser.order = answer.order
             recorder.told(browser.visitor, now, self._view.outlook.eta(answer.position))
@@ -109,7 +126,7 @@ class Simulation:
             recorder.left_the_line("turned_away", now)
         elif isinstance(answer, Gone) and answer.reason == Reason.EXPIRED:
             recorder.counts["cut_off"] += 1
-            recorder.counts["completed"] -= now >= browser.done_at
+            recorder.counts["completed"] -= now >= browser.done_at + self._lag
 
     def _wake(self, browser: _Browser, seconds: float) -> None:
         self._due[self._tick + max(1, round(seconds * TICKS))].append(browser)

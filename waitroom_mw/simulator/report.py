@@ -20,6 +20,7 @@ class Moment(NamedTuple):
     active: int
     capacity: int
     polls_per_second: float
+    latency: float | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Report:
     """Over every estimate with more than a minute to go, as a share of the true wait."""
     time_to_drain: float | None
     """When the last waiter was admitted or gave up."""
+    slow_for: int | None
+    """How long a simulated app was over its latency target, in all."""
+    longest_slow: int | None
     timeline: list[Moment]
 
 
@@ -70,6 +74,8 @@ class Recorder:
         self._polls = 0
         self._timeline: list[Moment] = []
         self._gap = 1.0
+        self._latency: float | None = None
+        self._slow = self._slow_now = self._slow_longest = 0
 
     def told(self, visitor: Visitor, now: float, eta: int | None) -> None:
         if visitor.number % self._follow_every == 0:
@@ -87,6 +93,13 @@ class Recorder:
         self.counts[how] += 1
         self._drained = now
 
+    def answered_in(self, latency: float, target: float) -> None:
+        """Call it each second."""
+        self._latency = round(latency, 4)
+        self._slow += self._latency > target
+        self._slow_now = self._slow_now + 1 if self._latency > target else 0
+        self._slow_longest = max(self._slow_longest, self._slow_now)
+
     def second(self, now: float, waiting: int, active: int, capacity: int, admitting: bool = True) -> None:
         """Call it about once a second."""
         rate = (self.counts["polls"] - self._polls) / (now - self._time)
@@ -95,7 +108,9 @@ class Recorder:
             self._held += min(active, capacity)
             self._offered += capacity
         if not self._timeline or now >= self._timeline[-1].time + self._gap - 0.5:
-            self._timeline.append(Moment(round(now, 1), waiting, active, capacity, round(rate, 1)))
+            self._timeline.append(
+                Moment(round(now, 1), waiting, active, capacity, round(rate, 1), self._latency)
+            )
         if len(self._timeline) > MOMENTS:
             self._timeline, self._gap = self._timeline[::2], self._gap * 2
 
@@ -115,5 +130,7 @@ class Recorder:
             peak_polls_per_second=round(self._peak, 1),
             estimate_error=Spread.of(self._misses),
             time_to_drain=round(self._drained, 1) if drained else None,
+            slow_for=None if self._latency is None else self._slow,
+            longest_slow=None if self._latency is None else self._slow_longest,
             timeline=self._timeline,
         )

@@ -14,6 +14,7 @@ from waitroom_mw.web.templating import environment
 
 def rows(report: Report) -> list[tuple[str, str]]:
     counts = ("visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off", "errors")
+    slow = f"{duration(report.slow_for)} in all, at most {duration(report.longest_slow)} at a time"
     return [
         *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
         ("Wait", _spread(report.wait, duration)),
@@ -25,6 +26,7 @@ def rows(report: Report) -> list[tuple[str, str]]:
         ("Polls a second, at the peak", f"{report.peak_polls_per_second:,.0f}"),
         ("Error of estimates over a minute", _spread(report.estimate_error, "{:.1%}".format)),
         ("Time to drain", "not drained" if report.time_to_drain is None else duration(report.time_to_drain)),
+        *([("The app over its target", slow)] if report.slow_for is not None else []),
     ]
 
 
@@ -54,6 +56,7 @@ def _charts(report: Report) -> list[Chart]:
         draw("The line", waiting="waiting"),
         draw("Slots", held="active", capacity="capacity"),
         draw("Polls a second", polls="polls_per_second"),
+        *([draw("The app's latency, in seconds", latency="latency")] if report.slow_for is not None else []),
     ]
 
 

@@ -1,4 +1,4 @@
-"""One HTTP request, for the commands that need no more."""
+"""One blocking HTTP request, for the commands and for a webhook's thread. It logs no URL."""
 
 import http.client
 import urllib.error
@@ -6,8 +6,6 @@ import urllib.request
 from collections.abc import Mapping
 from email.message import Message
 from typing import NamedTuple
-
-import click
 
 TIMEOUT = 10
 LONGEST = 20_000_000
@@ -19,6 +17,12 @@ class Response(NamedTuple):
     body: bytes
 
 
+class UnreachableError(OSError):
+    def __init__(self, url: str, cause: object) -> None:
+        super().__init__(f"cannot reach {url}: {cause}")
+        self.cause = cause
+
+
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: object) -> None:
         """A token must not follow a redirect to another host."""
@@ -26,7 +30,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Response:
     if not url.startswith(("http://", "https://")):
-        raise click.ClickException(f"{url!r} does not start with http:// or https://")
+        raise UnreachableError(url, "it does not start with http:// or https://")
     try:
         request = urllib.request.Request(url, body, dict(headers), method=method)
         try:
@@ -36,4 +40,4 @@ def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes | None 
         with response:
             return Response(response.status, response.headers, response.read(LONGEST))
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise click.ClickException(f"cannot reach {url}: {getattr(error, 'reason', error)}") from None
+        raise UnreachableError(url, getattr(error, "reason", error)) from None

@@ -1,0 +1,261 @@
+import hmac
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tests.conftest import on_embedded, on_redis
+from tests.support.command import fails, succeeds, waitroom
+from tests.support.processes import ROOT, RedisServer, eventually, free_port
+from tests.support.shop import SECRET, TOKEN, build_app
+from waitroom_mw import ConfigError, Room
+from waitroom_mw.admin import Admin
+from waitroom_mw.alerts import Condition
+from waitroom_mw.monitoring import AdaptiveCapacity, Alerts
+from waitroom_mw.monitoring.evaluation import Evaluation
+from waitroom_mw.monitoring.governor import Governor
+from waitroom_mw.queue.settings import Settings
+from waitroom_mw.simulator import App, Crowd, Scenario, simulate
+
+CONDITIONS, POINTS = (ROOT / "examples/monitoring" / name for name in ("conditions.toml", "points.jsonl"))
+DECLINES = Condition(
+    name="Declines", signal="declined", facets=["bank"], window=30, method="cadence", delay=5, above=2
+)
+
+
+@pytest.fixture
+def app(clock):
+    async def answer(request):
+        clock.advance(float(request.query_params.get("takes", 0)))
+        return Response(status_code=int(request.query_params.get("status", 200)))
+
+    clock.advance(60 - clock.time() % 60)
+    return build_app(Route("/checkout/query", answer))
+
+
+@pytest.fixture
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append((self.headers, self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", free_port()), Handler) as server:
+        server.posts, server.statuses = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/a-secret-path"
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield server
+        server.shutdown()
+
+
+def pass_time(seconds, *workers, staying=()):
+    for _ in range(seconds // 5):
+        for worker in workers:
+            worker.tick()
+        workers[0].pass_time(5, staying, step=5)
+    for worker in workers:
+        worker.tick()
+
+
+def test_replaying_recorded_points():
+    events = [
+        json.loads(it) for it in succeeds("alerts", "replay", CONDITIONS, POINTS, "--json").splitlines()
+    ]
+    assert [(it["event"], it["at"] - 1803902400, it.get("value")) for it in events] == [
+        ("aggregate", 330, 2),
+        ("open", 330, 2),
+        ("dropped", 360, None),
+        ("aggregate", 630, 1),
+        ("close", 630, 1),
+    ]
+    assert "OPEN Cards are declined (bank=north): 2" in succeeds("alerts", "replay", CONDITIONS, POINTS)
+
+
+def test_replay_names_a_bad_line_or_condition_and_warns(tmp_path):
+    for line, cause in [
+        ("{", "no JSON"),
+        ('{"signal": "s", "timestamp": "2027-03-01 12:00"}', "no time zone"),
+    ]:
+        error = fails("alerts", "replay", CONDITIONS, "-", input=f"\r\n{line}")
+        assert "line 2" in error
+        assert cause in error
+    file = tmp_path / "conditions.toml"
+    file.write_text(CONDITIONS.read_text().replace("window", "windows"))
+    assert "condition 1: unknown option 'windows': did you mean 'window'" in fails(
+        "alerts", "replay", file, POINTS
+    )
+    file.write_text(CONDITIONS.read_text().replace("cadence", "event_timer").replace("delay", "timer"))
+    assert "cadence" in waitroom("alerts", "replay", file, POINTS).stderr
+
+
+def test_the_default_set_tells_of_a_failing_app_and_of_its_recovery(open_shop, app, caplog):
+    told = []
+    shop = open_shop(app, features=[Alerts(on_incident=told.append), Admin(token=TOKEN)])
+    visitor = shop.visitor()
+    for status in (200, 200, 200, 500):
+        visitor.get(f"/checkout/query?status={status}")
+    pass_time(80, shop, staying=[visitor])
+    assert [str(it) for it in told] == ["OPEN The app is failing (room=default): 0.25, threshold"]
+    assert "The app is failing" in shop.admin("GET", "/").text
+    assert "The app is failing" in caplog.text
+
+    visitor.get("/checkout/query")
+    pass_time(60, shop)
+    assert [it.event for it in told] == ["open", "close"]
+    assert "The app is failing" not in shop.admin("GET", "/").text
+
+
+@pytest.mark.parametrize(
+    ("signal", "aggregate", "value"),
+    [("waiting", "max", 3), ("lapses", "sum", 1), ("latency", "percentile", 1.5), ("wait", "max", 4)],
+)
+def test_the_rooms_signals(open_shop, app, signal, aggregate, value):
+    told = []
+    condition = Condition(name="c", signal=signal, aggregate=aggregate, method="cadence", delay=5, above=0)
+    limits = {"capacity": 50, "admit_per_minute": 30} if signal == "wait" else {}
+    shop = open_shop(app, features=[Alerts([condition], on_incident=told.append)], **limits)
+    shop.visitor().get("/checkout/query?takes=1.5")
+    shop.joined(4 if limits else 3)
+    pass_time(70, shop)
+    assert [it.value for it in told] == [value]
+
+
+@on_redis
+@pytest.mark.parametrize("dies", ["between rounds", "after deciding"])
+def test_points_of_all_workers_count_and_a_takeover_tells_once(open_shop, app, monkeypatch, dies):
+    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+    told = []
+    features = [Alerts([DECLINES], on_incident=told.append) for _ in range(2)]
+    leader, other = (open_shop(app, features=[feature]) for feature in features)
+    for feature in (*features, features[1]):
+        feature.record("declined", bank="north")
+    pass_time(30, leader, other)
+    leader.clock.advance(5)
+    if dies == "after deciding":
+        finish = Evaluation._finish
+
+        async def die(self, state):
+            assert not state["incidents"]
+            await finish(self, state)
+
+        with monkeypatch.context() as patch, pytest.raises(AssertionError):  # noqa: PT012
+            patch.setattr(Evaluation, "_finish", die)
+            leader.tick()
+    assert not told
+    pass_time(20, other)
+    pass_time(20, leader, other)
+    assert [(it.event, it.value, it.facets) for it in told] == [("open", 3, {"bank": "north"})]
+
+
+@on_redis
+def test_recording_makes_no_redis_call(open_shop, app, redis_server, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.middleware.SYNC_INTERVAL", 3600)
+    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+    alerts = Alerts([DECLINES])
+    shop = open_shop(app, features=[alerts])
+    before = redis_server.scripts_run()
+    for _ in range(5000):
+        alerts.record("declined", bank="north")
+    assert redis_server.scripts_run() == before
+    shop.tick()
+    assert redis_server.scripts_run() < before + 20
+
+
+def test_the_webhook_is_signed_escaped_and_tried_again(open_shop, app, webhook, caplog):
+    caplog.set_level("DEBUG")
+    alerts = Alerts([DECLINES], webhook=webhook.url, webhook_secret=SECRET, on_incident=lambda _: 1 / 0)
+    shop = open_shop(app, features=[alerts])
+    webhook.statuses = [500, 429]
+    for _ in range(3):
+        alerts.record("declined", bank="<!channel>")
+    pass_time(90, shop)
+    assert len(webhook.posts) == 3
+    assert len({body for _, body in webhook.posts}) == 1
+    headers, body = webhook.posts[-1]
+    time, signature = (part.partition("=")[2] for part in headers["waitroom-signature"].split(","))
+    assert signature == hmac.digest(SECRET.encode(), time.encode() + b"." + body, "sha256").hex()
+    assert json.loads(body)["text"] == "OPEN Declines (bank=&lt;!channel&gt;): 3, threshold"
+    assert "a-secret-path" not in caplog.text
+
+
+@on_embedded
+def test_an_alert_that_the_store_is_down_needs_no_store(open_shop, webhook, tmp_path):
+    with RedisServer(tmp_path) as redis:
+        open_shop(store=redis.url, clock=None, features=[Alerts(webhook=webhook.url)]).joined()
+        redis.kill()
+        eventually(lambda: webhook.posts)
+        redis.start()
+        eventually(lambda: len(webhook.posts) == 2)
+    incidents = [json.loads(body)["incident"] for _, body in webhook.posts]
+    assert [(it["event"], it["condition"]) for it in incidents] == [
+        (event, "The store is down") for event in ("open", "close")
+    ]
+
+
+class TestAdaptiveCapacity:
+    @pytest.fixture
+    def sale(self, open_shop, app, monkeypatch):
+        monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+
+        def period(query, inside=20):
+            for visitor in visitors[inside:]:
+                visitor.leave()
+            for visitor in visitors[:inside] * (20 // inside):
+                visitor.get(f"/checkout/query?{query}")
+            shop.pass_time(5, visitors[:inside])
+            shop.tick()
+            return shop.status().capacity
+
+        shop = open_shop(app, capacity=20, features=[AdaptiveCapacity(floor=8, ceiling=22, latency=0.1)])
+        visitors = shop.joined(20)
+        shop.tick()
+        return shop, period
+
+    def test_it_grows_slowly_to_its_ceiling(self, sale):
+        _, period = sale
+        assert [period("takes=0.01") for _ in range(5)] == [20, 21, 22, 22, 22]
+
+    def test_it_grows_only_while_the_slots_are_in_use(self, sale):
+        _, period = sale
+        assert {period("takes=0.01", inside=10) for _ in range(5)} == {20}
+
+    @pytest.mark.parametrize("trouble", ["takes=0.2", "status=500"])
+    def test_it_falls_quickly_to_its_floor_and_a_fast_failure_is_no_good_sign(self, sale, trouble):
+        _, period = sale
+        assert [period(trouble, inside) for inside in (20, 10, 5)] == [17, 8, 8]
+
+    def test_an_operators_override_wins(self, sale):
+        shop, period = sale
+        shop.run(shop.room.set, capacity=30)
+        assert period("takes=0.2") == 30
+        shop.run(shop.room.revert)
+        assert period("takes=0.2") == 17
+
+    @on_redis
+    def test_its_capacity_holds_on_other_workers_until_the_feature_is_taken_out(self, sale, open_shop):
+        sale[1]("takes=0.2")
+        other = open_shop(capacity=20, features=[AdaptiveCapacity(floor=8, ceiling=22)])
+        assert other.status().capacity == 17
+        assert open_shop(capacity=20).status().capacity == 20
+
+    @on_embedded
+    def test_it_refuses_a_room_with_key(self, open_shop):
+        room = Room("events", paths=["/{id}"], key=str, capacity=1)
+        with pytest.raises(ConfigError, match="has key"):
+            open_shop(rooms=[room], features=[AdaptiveCapacity(floor=1, ceiling=2)])
+
+    def test_in_the_simulator_it_follows_an_app_that_halves_and_recovers(self):
+        crowd, app = Crowd(visitors=2800, arrival=1200), App(capacity=((0, 100), (480, 50), (960, 100)))
+        informed, adaptive = (
+            simulate(crowd, Settings(capacity=100), scenario=Scenario(app=app, **rule))
+            for rule in ({"informed": True}, {"adaptive": Governor(floor=10, ceiling=200, latency=1)})
+        )
+        assert 0 < adaptive.slow_for <= 2 * crowd.stay
+        assert adaptive.admitted / adaptive.time_to_drain >= 0.85 * informed.admitted / informed.time_to_drain

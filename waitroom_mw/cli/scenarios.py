@@ -1,0 +1,46 @@
+"""The options of `waitroom simulate` that stand for features."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from waitroom_mw.monitoring.governor import Governor
+from waitroom_mw.queue import typed
+from waitroom_mw.runtime import options
+from waitroom_mw.simulator import App, Scenario
+
+F = TypeVar("F", bound=Callable[..., None])
+
+_OPTIONS = (
+    click.option(
+        "--app-capacity", metavar="N", help="What the app can really take, as in 250,10m:125,20m:250."
+    ),
+    click.option("--latency", metavar="N", default="1", help="The app's target, in seconds."),
+    click.option("--adaptive", metavar="FLOOR-CEILING", help="Run AdaptiveCapacity."),
+    click.option("--informed", is_flag=True, help="Keep capacity at the app's true one, to compare with."),
+)
+
+
+def scenario_options(command: F) -> F:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def take_scenario(given: dict[str, Any]) -> Scenario:
+    steps, adaptive = given.pop("app_capacity"), given.pop("adaptive")
+    latency = options.seconds("latency", typed.parse(given.pop("latency")), 0.002, 60)
+    app = App(capacity=tuple(map(_step, steps.split(","))), latency=latency) if steps else None
+    governor = None
+    if adaptive:
+        bounds: list[Any] = [typed.parse(part) for part in adaptive.split("-" if "-" in adaptive else ",")]
+        if len(bounds) != 2:
+            raise options.bad("adaptive", adaptive, "use a floor and a ceiling, such as 50-400")
+        governor = Governor(floor=bounds[0], ceiling=bounds[1], latency=latency)
+    return Scenario(app=app, adaptive=governor, informed=given.pop("informed"))
+
+
+def _step(text: str) -> tuple[Any, Any]:
+    time, _, capacity = text.rpartition(":")
+    return typed.parse(time or "0"), typed.parse(capacity)

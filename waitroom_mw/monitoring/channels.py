@@ -1,0 +1,106 @@
+"""Where incidents go. A channel that is slow or down holds up no other."""
+
+import hmac
+import html
+import json
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+import anyio
+
+from waitroom_mw.alerts import Event
+from waitroom_mw.errors import ConfigError
+from waitroom_mw.monitoring.evaluation import Evaluation
+from waitroom_mw.runtime.clock import Clock
+from waitroom_mw.runtime.http import UnreachableError, fetch
+from waitroom_mw.runtime.tasks import call
+
+logger = logging.getLogger("waitroom_mw")
+
+Tell: TypeAlias = Callable[[str, Event], Awaitable[bool]]
+"""It is given an incident and its id. False asks for another attempt."""
+
+ATTEMPTS = 15
+LONGEST_PAUSE = 300
+CALLBACK_TIME = 10
+UNTOLD = 100
+
+
+class Channel:
+    """Tells incidents in order: the shared ones on the leading worker, and `own` ones without the store."""
+
+    def __init__(self, name: str, tell: Tell, evaluation: Evaluation, clock: Clock) -> None:
+        self.own: deque[tuple[str, Event]] = deque(maxlen=UNTOLD)
+        self._name, self._tell, self._evaluation, self._clock = name, tell, evaluation, clock
+        self._attempts, self._not_before, self._told = 0, 0.0, 0
+
+    async def run(self) -> None:
+        evaluation = self._evaluation
+        while self.own:
+            if not await self._attempt(*self.own[0]):
+                return
+            self.own.popleft()
+        while (found := await evaluation.next_incident(self._name)) and await evaluation.leads():
+            number, incident = found
+            if number != self._told and not await self._attempt(str(number), incident):
+                return
+            self._told = number  # in case the store fails now
+            await evaluation.mark_told(self._name, number)
+
+    async def _attempt(self, id: str, incident: Event) -> bool:
+        """Whether the incident is dealt with."""
+        if self._clock.monotonic() < self._not_before:
+            return False
+        self._attempts += 1
+        if not await self._tell(id, incident):
+            if self._attempts < ATTEMPTS:
+                self._not_before = self._clock.monotonic() + min(LONGEST_PAUSE, 2**self._attempts)
+                return False
+            logger.error("Gave up telling the %s of %r", self._name, str(incident))
+        self._attempts = 0
+        return True
+
+
+async def to_log(id: str, incident: Event) -> bool:
+    logger.log(logging.ERROR if incident.event == "open" else logging.WARNING, "Alert %r", str(incident))
+    return True
+
+
+def to_callback(callback: Callable[[Event], object]) -> Tell:
+    async def tell(id: str, incident: Event) -> bool:
+        try:
+            with anyio.fail_after(CALLBACK_TIME):
+                await call(callback, incident)
+        except Exception:
+            logger.exception("on_incident failed")
+        return True
+
+    return tell
+
+
+def to_webhook(url: object, secret: str | None, clock: Clock) -> Tell:
+    address = str(url).strip()
+    if not address.startswith(("http://", "https://")) or not address.isascii() or " " in address:
+        raise ConfigError("webhook is no http:// or https:// URL")  # not shown, since Slack's is a secret
+
+    async def tell(id: str, incident: Event) -> bool:
+        # Slack reads &, < and > as markup, and a facet could be "<!channel>".
+        text = html.escape(str(incident), quote=False)
+        body = json.dumps({"text": text, "incident": {"id": id, **incident.as_json()}}).encode()
+        headers = {"Content-Type": "application/json", "User-Agent": "waitroom_mw"}
+        if secret:
+            time = int(clock.time())
+            signature = hmac.digest(secret.encode(), b"%d.%s" % (time, body), "sha256").hex()
+            headers["Waitroom-Signature"] = f"t={time},v1={signature}"
+        try:
+            status = (await call(fetch, "POST", address, headers, body)).status
+        except UnreachableError as error:
+            logger.warning("The alerts' webhook is out of reach: %s", error.cause)
+            return False
+        if status >= 300:
+            logger.warning("The alerts' webhook answered %d", status)
+        return status < 500 and status not in (408, 429)
+
+    return tell

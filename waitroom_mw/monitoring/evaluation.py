@@ -1,0 +1,110 @@
+"""Evaluating every worker's points, on one worker at a time.
+
+All that the evaluation knows is one row: the evaluator's state, the batches that went into it, and the
+incidents that came out. It is replaced by compare-and-set. So whichever worker takes over, at whatever
+step the last one died, no batch counts twice and no incident is lost.
+"""
+
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from waitroom_mw.alerts import Condition, Evaluator, Event, Point
+from waitroom_mw.monitoring.signals import readings, unpack
+from waitroom_mw.queue.protocol import Totals
+from waitroom_mw.room import Room
+from waitroom_mw.runtime.signing import new_id
+from waitroom_mw.runtime.table import Table
+
+LEASE = 5
+READ_EVERY = 5
+BATCHES = 100
+BATCH_KEPT = 3600
+STATE_KEPT = 30 * 86_400
+INCIDENT_KEPT = 86_400
+
+
+class Evaluation:
+    def __init__(
+        self, conditions: Sequence[Condition], rooms: Sequence[Room], table: Callable[[str], Table]
+    ) -> None:
+        self.shared, self.batches, self.incidents = table("state"), table("batches"), table("incidents")
+        self._conditions, self._rooms = conditions, rooms
+        self._worker = new_id()
+
+    def now(self) -> float:
+        return self._rooms[0].line.view.time() / 1000
+
+    async def send(self, id: str, batch: str) -> None:
+        await self.batches.put(id, batch, BATCH_KEPT, round(self.now() * 1000))
+
+    async def leads(self) -> bool:
+        """Take or renew the lease. It spares the others the work; the compare-and-set keeps it right."""
+        puts = (self.shared.put("leader", self._worker, LEASE, expect=it) for it in ("", self._worker))
+        return any(await asyncio.gather(*puts))
+
+    async def evaluator(self) -> Evaluator:
+        return Evaluator(
+            self._conditions, json.loads(await self.shared.get("state") or "{}").get("evaluator")
+        )
+
+    async def run(self) -> None:
+        while await self.leads() and await self._step():
+            pass
+
+    async def _step(self) -> bool:
+        """Whether more batches are waiting."""
+        text = await self.shared.get("state")
+        state: dict[str, Any] = json.loads(
+            text or '{"batches": [], "incidents": [], "number": 0, "totals": {}}'
+        )
+        await self._finish(state)
+        evaluator, events = Evaluator(self._conditions, state.get("evaluator")), []
+        rows = await self.batches.rows(BATCHES)
+        for row in rows:
+            for point in unpack(row.text):  # as of its sending, so that a takeover makes nothing late
+                events += evaluator.add(point, row.score / 1000)
+            await asyncio.sleep(0)
+        if len(rows) < BATCHES:
+            for point in await self._read_rooms(state):
+                events += evaluator.add(point, point.timestamp)
+            events += evaluator.advance(self.now())
+
+        incidents = [it.as_json() for it in events if it.event in ("open", "close")]
+        first = max(state["number"], round(self.now() * 1000)) + 1
+        state |= {
+            "evaluator": evaluator.dump(),
+            "batches": [row.key for row in rows],
+            "incidents": list(enumerate(incidents, first)),
+            "number": first + len(incidents) if incidents else state["number"],
+        }
+        if await self.shared.put("state", json.dumps(state), STATE_KEPT, expect=text):
+            await self._finish(state)
+        return len(rows) == BATCHES
+
+    async def _finish(self, state: dict[str, Any]) -> None:
+        """Carry out what a stored state has decided. It is safe to do twice."""
+        await asyncio.gather(
+            *map(self.batches.delete, state["batches"]),
+            *(self.incidents.put(str(n), json.dumps(it), INCIDENT_KEPT, n) for n, it in state["incidents"]),
+        )
+
+    async def _read_rooms(self, state: dict[str, Any]) -> list[Point]:
+        if self.now() < state.get("read_at", 0) + READ_EVERY:
+            return []
+        state["read_at"], points = self.now(), []
+        for room in self._rooms:
+            status = await room.status()
+            found = readings(status, Totals(*state["totals"].get(room.name, status.totals)))
+            points += [Point(signal, self.now(), it, {"room": room.name}) for signal, it in found.items()]
+            state["totals"][room.name] = status.totals
+        return points
+
+    async def next_incident(self, channel: str) -> tuple[int, Event] | None:
+        """The first that this channel has not been told, with its number."""
+        rows = await self.incidents.rows(1, low=int(await self.shared.get(f"told:{channel}") or 0) + 1)
+        return (rows[0].score, Event(**json.loads(rows[0].text))) if rows else None
+
+    async def mark_told(self, channel: str, number: int) -> None:
+        await self.shared.put(f"told:{channel}", str(number), STATE_KEPT)
