@@ -6,6 +6,7 @@ import os
 import secrets
 import socket
 import threading
+import time
 from pathlib import Path
 
 import uvicorn
@@ -27,6 +28,7 @@ def main() -> None:
 
     port = free_port(arguments.port)
     url = os.environ["EXAMPLE_URL"] = f"http://127.0.0.1:{port}"
+    os.environ["EXAMPLE_STARTED"] = str(time.time())
     workers = 3 if os.environ.get("WAITROOM_STORE", "").strip() else 1
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
     if arguments.example == "mail":

@@ -66,7 +66,7 @@ class Feature(Hooks):
         return f"{type(self).__name__}(...)"
 
     def serves(self, room: Room) -> bool:
-        return self._room_names is None or room.name.partition(".")[0] in self._room_names
+        return self._room_names is None or room.family in self._room_names
 
     @property
     def rooms(self) -> list[Room]:

@@ -22,7 +22,7 @@ from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions
 from waitroom_mw.runtime.one_process import require_one_process
 from waitroom_mw.runtime.redis_urls import ClientFactory
-from waitroom_mw.runtime.signing import SecretOption, secret_list
+from waitroom_mw.runtime.signing import SecretOption, given_secrets, new_id
 from waitroom_mw.runtime.tasks import Background, every
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.doors import Doors
@@ -30,7 +30,7 @@ from waitroom_mw.web.endpoints import not_found, serve_endpoint
 from waitroom_mw.web.paths import Guarded, Own, Paths
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
-from waitroom_mw.web.standing import KNOWN, Standing
+from waitroom_mw.web.standing import KNOWN, Arrival, Standing
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -136,7 +136,7 @@ class WaitingRoomMiddleware:
             if door is None:
                 return await (self.app(scope, receive, send) if route is None else not_found(request, send))
         assert route
-        if route.gated and not door.room.bypass and (ticket := door.gate.holder(request)):
+        if route.gated and not door.bypass and (ticket := door.gate.holder(request)):
             return await door.admitted.serve(request, Standing(KNOWN, ticket), route.completes, send)
         return await self._decide(door, route, request, send)
 
@@ -144,7 +144,7 @@ class WaitingRoomMiddleware:
         gate, serve = door.gate, door.admitted.serve
         if not route.gated:
             return await serve(request, Standing(None, gate.tickets.read(request)[0]), route.completes, send)
-        if door.room.bypass and await door.bypasses(request):
+        if door.bypass and await door.bypass.about(request):
             return await serve(request, Standing(None), False, send)
 
         speculative = request.speculative
@@ -154,7 +154,7 @@ class WaitingRoomMiddleware:
         if standing.live or speculative or request.method == "WEBSOCKET":
             return await door.answers.refuse(request, standing, send)
 
-        standing = await gate.join(request, standing)
+        standing = await gate.join(Arrival(request, standing, new_id()))
         without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
         if isinstance(standing.answer, Pass):
             serve = door.admitted.serve_once if without_cookie else serve
@@ -203,10 +203,8 @@ def _enabled(given: bool | None) -> bool:
 
 
 def _secrets(given: SecretOption | None, backend: Backend) -> tuple[str, ...]:
-    if given is not None:
-        return secret_list("secret", given)
-    if from_environment := options.environment("WAITROOM_SECRET"):
-        return secret_list("WAITROOM_SECRET", [each.strip() for each in from_environment.split(",")])
+    if secrets := given_secrets(given):
+        return secrets
     if backend.redis:
         raise ConfigError(
             "secret=None: with Redis, all workers must sign tickets alike. Set secret= or WAITROOM_SECRET "

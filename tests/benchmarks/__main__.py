@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.benchmarks.harness import LOAD_CORE, Bench
 from tests.support.processes import RedisServer
 
-SUITES = ("room", "scale", "soak", "sessions", "adaptive")
+SUITES = ("room", "features", "scale", "soak", "sessions", "adaptive", "sale")
 
 parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; by default all")

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from waitroom_mw.queue.line import BATCH
 from waitroom_mw.queue.protocol import Ask, Intent, Pass
 from waitroom_mw.runtime.signing import new_id
+from waitroom_mw.sale.ranks import Lottery
 from waitroom_mw.web.tickets import Token
 
 STAYING = 1000
@@ -50,13 +51,15 @@ class Probe:
 
     async def fill(self, size, tickets):
         """Returns the cookies of `tickets` visitors from all over the line."""
-        self.sample = []
+        self.sample, lottery = [], Lottery(self.gate.site.secrets)
         for start in range(0, size, BATCH):
             ids = [new_id() for _ in range(min(BATCH, size - start))]
-            answers = await asyncio.gather(*(self.line.send(Ask(id, Intent.JOIN)) for id in ids))
+            lots = [lottery.lot() if self.line.phase == "early" else 0 for _ in ids]
+            asks = [Ask(id, Intent.JOIN, 0, self.gate.rank(lot)) for id, lot in zip(ids, lots, strict=True)]
+            answers = await asyncio.gather(*map(self.line.send, asks))
             self.sample += [
-                Token(id, answer.order)
-                for number, (id, answer) in enumerate(zip(ids, answers, strict=True), start)
+                Token(id, answer.order, rank=lot)
+                for number, (id, answer, lot) in enumerate(zip(ids, answers, lots, strict=True), start)
                 if number % (size // tickets) == 0
             ]
         cookies = []
@@ -85,6 +88,11 @@ class Probe:
         assert isinstance(first, Pass), first
         assert not self.line.view.snapshot.away
         return f"next admitted in {admitted:.2f} s, all swept in {time.perf_counter() - started:.0f} s"
+
+    async def open(self):
+        await self.gate.room.set(opens_at=self.line.clock.time() + 1)
+        self.line.clock.advance(1)
+        await self.line.sync()
 
     async def reset(self):
         await self.gate.room.reset()

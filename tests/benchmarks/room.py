@@ -31,7 +31,8 @@ def run(bench, **options):
     options["store"] = store
     inside = bench.serve(APP, capacity=TICKETS, idle_timeout=60, max_stay=3600, namespace="in", **options)
     line, door = (full_room(bench, namespace=name, **options) for name in ("line", "door"))
-    waiters, holders = list(join(line)), list(join(inside))
+    waiters = list(join(line))
+    holders = [f"{cookie}\r\nX-Account: {number}" for number, cookie in enumerate(join(inside))]
 
     def row(name, server, path, cookies, *headers, method="GET", refused=False):
         requests = [request(path, cookie, *headers, method=method) for cookie in cookies]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 from redis.asyncio import Redis
 from slowapi import Limiter
@@ -11,8 +12,20 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from tests.benchmarks.probe import Probe
-from tests.support.shop import SECRET
+from tests.support.shop import SECRET, TOKEN
 from waitroom_mw import WaitingRoomMiddleware, get_visit
+from waitroom_mw.admin import Admin
+from waitroom_mw.mail import Mail
+from waitroom_mw.monitoring import AdaptiveCapacity, Alerts
+from waitroom_mw.sale import (
+    AddressLimit,
+    Invitations,
+    Members,
+    OnePerAccount,
+    Opening,
+    PassLimit,
+    ProofOfWork,
+)
 from waitroom_mw.testing import ManualClock
 
 TOUCH = "redis.call('ZADD', KEYS[1], ARGV[2], ARGV[1]) return redis.call('ZRANK', KEYS[1], ARGV[1])"
@@ -38,10 +51,32 @@ def one_lua_call(app, url):
     return middleware
 
 
+def every_feature():
+    """All but the proof of work, which stops a join. Nothing refuses, and no mail is asked for."""
+    return [
+        Admin(token=TOKEN),
+        Mail(smtp="smtp://127.0.0.1:1", sender="line@shop.example", base_url="http://127.0.0.1"),
+        Alerts(),
+        Opening(at="2020-01-01T00:00Z", closes_at="2100-01-01T00:00Z"),
+        Invitations(),
+        Members(lambda connection: b"member" in connection.scope["query_string"]),
+        OnePerAccount(lambda connection: connection.headers.get("x-account")),
+        AddressLimit(tickets=10**9),
+        PassLimit(requests=1000, per=1),
+    ]
+
+
 def create():
     options = json.loads(os.environ["OPTIONS"])
     kind = options.pop("kind", "ours")
     app = Starlette(routes=[Route("/{page}", empty, methods=["GET", "POST"]), Route("/checkout/hold", hold)])
+    if options.pop("every_feature", False):
+        steady = AdaptiveCapacity(floor=options["capacity"], ceiling=options["capacity"])
+        options["features"] = [*every_feature(), steady]
+    if opens_in := options.pop("opens_in", None):
+        options["features"] = [Opening(at=time.time() + opens_in)]
+    if difficulty := options.pop("difficulty", None):
+        options["features"] = [ProofOfWork(difficulty=difficulty)]
     if kind == "slowapi":
         app.state.limiter = Limiter(
             lambda request: request.headers["cookie"][:60],

@@ -1,5 +1,6 @@
-"""The Django shop, the single-page app and the htmx page."""
+"""The Django shop, the single-page app, the htmx page and the ticket shop."""
 
+import re
 import runpy
 import sys
 
@@ -9,7 +10,7 @@ import redis
 from playwright.sync_api import expect
 
 from tests.support.processes import ROOT, Process, free_port
-from tests.support.shop import SECRET
+from tests.support.shop import SECRET, TOKEN
 from waitroom_mw.testing import RoomTester
 
 
@@ -19,16 +20,17 @@ def example(store, serve, monkeypatch):
     port = free_port()
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setenv("EXAMPLE_URL", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("WAITROOM_SECRET", SECRET)
+    monkeypatch.setenv("WAITROOM_ADMIN_TOKEN", TOKEN)
     if store:  # the examples use the default namespace, so they get a database to themselves
         database = store.removesuffix("0") + "6"
         with redis.Redis.from_url(database) as client:
             client.flushdb()
         monkeypatch.setenv("WAITROOM_STORE", database)
-        monkeypatch.setenv("WAITROOM_SECRET", SECRET)
 
-    def example(name):
+    def example(name, room=None):
         app = runpy.run_module(f"{name}.app")["app"]
-        room = RoomTester(app)
+        room = RoomTester(app, room)
         return serve(app, port), room
 
     return example
@@ -153,3 +155,39 @@ def test_an_example_starts_by_its_name(name, tmp_path):
     with Process([sys.executable, "examples/serve.py", name, "--port", port], tmp_path, port) as server:
         response = httpx2.get(server.url, follow_redirects=True, trust_env=False)
     assert "<title>Lantern" in response.text
+
+
+def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
+    url, room = example("tickets", "events.7")
+    room.set(poll_interval=1)
+
+    def log_in(name):
+        page = new_page()
+        page.goto(f"{url}/events/007")
+        page.get_by_role("link", name="Log in").click()
+        page.get_by_label("Name").fill(name)
+        click(page, "Log in")
+        return page
+
+    laptop, phone, guest = log_in("fan"), log_in("fan"), log_in("guest")
+    for page in (laptop, phone):
+        page.get_by_role("link", name="Night of Lanterns").click()
+        expect(page.get_by_role("timer")).to_have_text(re.compile(r"00:\d\d"))
+        expect(page.get_by_role("timer")).to_be_visible()
+    expect(laptop.get_by_role("heading", name="You are not in line")).to_be_visible()
+
+    operator = new_page(extra_http_headers={"authorization": f"Bearer {TOKEN}"})
+    operator.goto(f"{url}/_waitroom/admin/?room=events.7")
+    operator.get_by_text("Steer events.7").click()
+    click(operator, "Make an invitation")
+    guest.goto(operator.get_by_text("link: ").inner_text().removeprefix("link: "))
+    click(guest, "Accept the invitation")
+    expect(guest.get_by_role("timer")).to_be_visible()
+    assert "token" not in guest.url
+
+    room.set(opens_at=room.middleware.backend.clock.time() + 1)
+    room.advance(1)
+    expect(phone.locator("#position")).to_have_text("1")
+    for page in (guest, phone):
+        click(page, "Buy a ticket")
+        expect(page.get_by_role("heading")).to_have_text("Your ticket for Night of Lanterns")

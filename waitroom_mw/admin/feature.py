@@ -126,7 +126,7 @@ class Admin(Feature):
         return door.room if door else self.host.rooms.get(name)
 
     async def _read(self, room: Room) -> Reading:
-        return await Reading.take(self.host, room, self._histories[room.name.partition(".")[0]])
+        return await Reading.take(self.host, room, self._histories[room.family])
 
     async def _show(self, role: Role | None, request: Request, send: Send) -> None:
         rooms, outage = [], None

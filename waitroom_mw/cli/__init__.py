@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from waitroom_mw.cli import doctor, planning, replay, steering
+from waitroom_mw.cli import doctor, inviting, planning, replay, steering
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 
 
@@ -14,7 +14,14 @@ def waitroom() -> None:
     """Plan a sale, check a deployment, and steer a waiting room."""
 
 
-for command in (planning.simulate, planning.loadtest, doctor.doctor, replay.alerts, *steering.COMMANDS):
+for command in (
+    planning.simulate,
+    planning.loadtest,
+    doctor.doctor,
+    inviting.invite,
+    replay.alerts,
+    *steering.COMMANDS,
+):
     waitroom.add_command(command)
 
 

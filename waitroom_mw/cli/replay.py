@@ -33,11 +33,16 @@ def replay(conditions: Path, points: TextIO, as_json: bool) -> None:
 
 
 def _events(evaluator: Evaluator, points: TextIO) -> Iterator[Event]:
-    unseen = {condition.signal for condition in evaluator.conditions}
+    known = {condition.signal for condition in evaluator.conditions}
+    unseen, strays, example = set(known), 0, ""
     for point, arrived in read_points(points):
         unseen.discard(point.signal)
+        if point.signal not in known:
+            strays, example = strays + 1, point.signal
         yield from evaluator.add(point, arrived)
     while (due := evaluator.next_due) is not None:
         yield from evaluator.advance(due)
     for signal in sorted(unseen):
         click.echo(f"Warning: no point has the signal {signal!r}", err=True)
+    if strays:
+        click.echo(f"Warning: no condition took {strays:,} of the points, such as {example[:80]!r}", err=True)

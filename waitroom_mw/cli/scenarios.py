@@ -19,6 +19,13 @@ _OPTIONS = (
     click.option("--latency", metavar="N", default="1", help="The app's target, in seconds."),
     click.option("--adaptive", metavar="FLOOR-CEILING", help="Run AdaptiveCapacity."),
     click.option("--informed", is_flag=True, help="Keep capacity at the app's true one, to compare with."),
+    click.option(
+        "--opens-in", metavar="N", default="off", help="Seconds from the first arrival to an Opening."
+    ),
+    click.option("--lottery/--no-lottery", default=True, help="Whether it draws the early visitors."),
+    click.option("--members", metavar="N", default="0", help="The share of the crowd who are Members."),
+    click.option("--others", metavar="N", default="0.25", help="The share of admissions kept for the rest."),
+    click.option("--until", metavar="N", default="7d", help="Stop after this virtual time."),
 )
 
 
@@ -38,7 +45,12 @@ def take_scenario(given: dict[str, Any]) -> Scenario:
         if len(bounds) != 2:
             raise options.bad("adaptive", adaptive, "use a floor and a ceiling, such as 50-400")
         governor = Governor(floor=bounds[0], ceiling=bounds[1], latency=latency)
-    return Scenario(app=app, adaptive=governor, informed=given.pop("informed"))
+    rest: dict[str, Any] = {
+        name: typed.parse(given.pop(name)) for name in ("opens_in", "members", "others", "until")
+    }
+    return Scenario(
+        app=app, adaptive=governor, informed=given.pop("informed"), lottery=given.pop("lottery"), **rest
+    )
 
 
 def _step(text: str) -> tuple[Any, Any]:

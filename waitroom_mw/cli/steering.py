@@ -45,7 +45,7 @@ def _status(target: Target, room: str | None, watch: bool, as_json: bool) -> Non
         time.sleep(WATCH_EVERY)
         try:
             text = look()
-        except (click.ClickException, StoreUnavailableError) as error:  # it is wanted most on a bad day
+        except (click.ClickException, StoreUnavailableError, OSError) as error:  # wanted most on a bad day
             text = json.dumps({"error": str(error)}) if as_json else f"Error: {error}"
     click.echo(text)
 

@@ -81,12 +81,12 @@ class Mail(Feature):
         return absent.before_position(position) if absent else 0
 
     async def vouches(self, gate: Gate, ticket: Token) -> bool:
-        registry = self._registries[gate.name.partition(".")[0]]
+        registry = self._registries[gate.room.family]
         registration = await registry.get(ticket.id)
         return bool(registration and registration.keeps_place(registry.now(), gate.line.settings.retention))
 
     async def panel(self, room: Room) -> Panel:
-        registry = self._registries[room.name.partition(".")[0]]
+        registry = self._registries[room.family]
         sent, failed, trouble = [await registry.counts.get(name) for name in ("sent", "failed", "trouble")]
         facts: dict[str, str | int] = {
             "Registered": await registry.entries.size(),

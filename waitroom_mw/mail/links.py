@@ -1,9 +1,6 @@
 """The links in a mail. They name a visit, and are no ticket."""
 
-import json
 from typing import NamedTuple
-
-from itsdangerous.encoding import base64_decode, base64_encode
 
 from waitroom_mw.runtime.signing import Signer
 from waitroom_mw.web.request import Request
@@ -22,15 +19,12 @@ class Links:
         self._signer = Signer(site.secrets, site.namespace, "mail")
 
     def url(self, line: str, endpoint: str, link: Link) -> str:
-        token = self._signer.sign(base64_encode(json.dumps([line, endpoint, *link])).decode())
+        token = self._signer.pack([line, endpoint, *link])
         return f"{self._base}/{line}/{endpoint}?token={token}"
 
     def read(self, line: str, endpoint: str, request: Request) -> Link | None:
-        if text := self._signer.verify((request.query("token") or "").encode()):
-            *purpose, visit_id, detail = json.loads(base64_decode(text))
-            if purpose == [line, endpoint]:
-                return Link(visit_id, detail)
-        return None
+        found = self._signer.unpack(request.query("token"))
+        return Link(*found[2:]) if found and found[:2] == [line, endpoint] else None
 
     def disguise(self, mailbox: str) -> str:
         """A keyed hash to count by, from which nobody can find the address by trying."""

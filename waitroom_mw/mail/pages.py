@@ -48,7 +48,7 @@ class Pages:
         return self._languages.texts[self._languages.choose(request.headers)]
 
     def _registry(self, gate: Gate) -> Registry:
-        return self._registries[gate.name.partition(".")[0]]
+        return self._registries[gate.room.family]
 
     async def _notify(self, gate: Gate, request: Request, send: Send) -> None:
         if request.method in SAFE_METHODS:

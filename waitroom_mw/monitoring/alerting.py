@@ -86,7 +86,7 @@ class Alerts(Feature):
 
     async def panel(self, room: Room) -> Panel:
         assert self._evaluation
-        evaluator, name = await self._evaluation.evaluator(), room.name.partition(".")[0]
+        evaluator, name = await self._evaluation.evaluator(), room.family
         incidents = [it for it in evaluator.incidents if it.facets.get("room", name) in (name, "")]
         facts = {
             "Conditions": len(self._conditions),

@@ -9,6 +9,7 @@ POLLS_A_SECOND = 20_000  # a line that would poll faster stretches its far end
 NEAR_SHARE = 0.1  # of those polls, what the unstretched front of such a line gets
 FARTHEST_TTL = 60
 SHORTEST_RAMP = 20
+BLIND_RAMP = 500  # with no estimate yet, as at an opening, a longer one would make a surge of polls
 SMALL_BURST = 50  # polls a second
 UNLIMITED = 10**8
 NEVER = 2**52
@@ -33,7 +34,8 @@ def limits(document: Document, now: float, waiting: int, outflow: float | None) 
 def _while_open(settings: Settings, waiting: int, outflow: float | None) -> Limits:
     shortest, longest = settings.poll_interval
     # The TTL is a third of the estimated wait, so it is longest where the wait is three times that.
-    ramp = round(3 * longest * outflow) if outflow else max(SHORTEST_RAMP, waiting - NEXT_FEW)
+    blind = min(max(SHORTEST_RAMP, waiting - NEXT_FEW), max(BLIND_RAMP, settings.capacity))
+    ramp = round(3 * longest * outflow) if outflow else blind
     near = round(POLLS_A_SECOND * NEAR_SHARE * longest)
     far_ttl = min(FARTHEST_TTL, max(longest, (waiting - near) / (POLLS_A_SECOND * (1 - NEAR_SHARE))))
     per_minute = settings.admit_per_minute or 0

@@ -78,6 +78,11 @@ class Room(Operations):
         return self.lines.get(str(key))
 
     @property
+    def family(self) -> str:
+        """The name of the room itself, where this is the line of one of its keys."""
+        return self.name.partition(".")[0]
+
+    @property
     def line(self) -> Line:
         if self._line is None:
             raise ConfigError(
@@ -144,7 +149,7 @@ class Room(Operations):
     def table(self, name: str) -> Table:
         """Storage beside the room's own, which the lines of its keys share."""
         if name not in self._tables:
-            self._tables[name] = Table(self._backend, self._breaker, self.name.partition(".")[0], name)
+            self._tables[name] = Table(self._backend, self._breaker, self.family, name)
         return self._tables[name]
 
     def measure_traffic(self) -> Traffic:

@@ -2,15 +2,18 @@
 
 import hashlib
 import hmac
+import json
 import logging
 from collections.abc import Sequence
 from secrets import token_hex
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import itsdangerous
+from itsdangerous import base64_decode, base64_encode
 from starlette.datastructures import Secret
 
 from waitroom_mw.errors import ConfigError
+from waitroom_mw.runtime import options
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -27,6 +30,14 @@ def secret_list(option: str, value: object) -> tuple[str, ...]:
     if len(str(given[-1])) < SHORTEST_SECRET:
         logger.warning("%s is under %d characters, so it could be guessed", option, SHORTEST_SECRET)
     return tuple(map(str, given))
+
+
+def given_secrets(option: SecretOption | None) -> tuple[str, ...] | None:
+    """Those of the option `secret`, else of WAITROOM_SECRET."""
+    if option is not None:
+        return secret_list("secret", option)
+    found = options.environment("WAITROOM_SECRET")
+    return secret_list("WAITROOM_SECRET", [each.strip() for each in found.split(",")]) if found else None
 
 
 def new_id() -> str:
@@ -57,3 +68,11 @@ class Signer:
             return self._signer.unsign(token).decode()
         except itsdangerous.BadSignature:
             return None
+
+    def pack(self, values: Sequence[object]) -> str:
+        """Signed JSON that is safe in a URL."""
+        return self.sign(base64_encode(json.dumps(values, separators=(",", ":"))).decode())
+
+    def unpack(self, token: str | None) -> list[Any] | None:
+        text = self.verify((token or "").encode())
+        return json.loads(base64_decode(text)) if text else None

@@ -19,6 +19,7 @@ class Visitor:
     gives_up: float
     stay: float
     completes: bool
+    member: bool = False
     estimates: list[tuple[float, int | None]] = field(default_factory=list)
     """When they were told an estimate, and what it was."""
 

@@ -13,10 +13,9 @@ from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.clock import ManualClock
 from waitroom_mw.simulator.crowd import Crowd, Visitor
 from waitroom_mw.simulator.report import Recorder, Report
-from waitroom_mw.simulator.scenario import Scenario, Steering
+from waitroom_mw.simulator.scenario import Ranking, Scenario, Steering
 
 TICKS = 10  # a second; what falls due within one tick goes in one call
-LONGEST = 7 * 86_400
 START = 1_800_000_000  # any fixed time makes runs repeatable
 
 
@@ -24,6 +23,7 @@ START = 1_800_000_000  # any fixed time makes runs repeatable
 class _Browser:
     visitor: Visitor
     id: str
+    rank: int
     order: int = 0
     done_at: float | None = None
     """Known from admission on. The simulation's lag comes on top."""
@@ -41,6 +41,8 @@ def simulate(
 
 class Simulation:
     def __init__(self, crowd: Crowd, settings: Settings, scenario: Scenario) -> None:
+        if scenario.opens_in:
+            settings = settings.changed({"opens_at": START + scenario.opens_in})
         self._settings, self._document, self._scenario = settings, Document(settings), scenario
         self._machine, self._view = Machine(), View(ManualClock())
         self._recorder = Recorder(crowd.visitors)
@@ -49,15 +51,20 @@ class Simulation:
         self._due: defaultdict[int, list[_Browser]] = defaultdict(list)
         self._tick = 0
         self._steering = Steering(scenario, settings.capacity)
+        self._ranking = Ranking(scenario, self._machine, crowd.seed)
         self._lag = 0.0  # how far a slow app has set back all who are inside
 
     @property
     def _now(self) -> float:
         return self._tick / TICKS
 
+    @property
+    def _is_open(self) -> bool:
+        return self._now >= (self._scenario.opens_in or 0)
+
     def run(self, progress: Callable[[int], None]) -> Report:
         counts = self._recorder.counts
-        while (self._next or self._due) and self._now < LONGEST:
+        while (self._next or self._due) and self._now < self._scenario.until:
             self._tick += 1
             turns = [(it, step) for it in self._awake() if (step := self._step(it))]
             if turns or self._tick % TICKS == 0:
@@ -74,7 +81,7 @@ class Simulation:
         if app:
             self._lag += 1 - 1 / app.slowing(seen.active, now)
             self._recorder.answered_in(app.latency_with(seen.active, now), app.latency)
-        self._recorder.second(now, seen.waiting, seen.active, self._settings.capacity)
+        self._recorder.second(now, seen.waiting, seen.active, self._settings.capacity, self._is_open)
         if (capacity := self._steering.capacity(seen.active, now)) != self._settings.capacity:
             self._settings = self._settings.changed({"capacity": capacity})
             self._document = Document(self._settings)
@@ -82,7 +89,8 @@ class Simulation:
     def _awake(self) -> list[_Browser]:
         browsers = self._due.pop(self._tick, [])
         while self._next and self._next.arrives < self._now:
-            browsers.append(_Browser(self._next, str(self._next.number)))
+            self._next.member, rank = self._ranking.newcomer(self._now)
+            browsers.append(_Browser(self._next, str(self._next.number), rank))
             self._next = next(self._coming, None)
         return browsers
 
@@ -95,12 +103,12 @@ class Simulation:
             counts["completed"] += visitor.completes
             return End(browser.id, Reason.COMPLETED) if visitor.completes else None
         if not browser.order:
-            return Ask(browser.id, Intent.JOIN)
+            return Ask(browser.id, Intent.JOIN, rank=browser.rank)
         if self._now >= visitor.gives_up:
             self._recorder.left_the_line("gave_up", self._now)
             return None
         counts["polls"] += 1
-        return Ask(browser.id, Intent.POLL, browser.order)
+        return Ask(browser.id, Intent.POLL, browser.order, browser.rank)
 
     def _call(self, operations: list[Ask | End]) -> list[Answer]:
         view = self._view
@@ -120,7 +128,8 @@ class Simulation:
             self._wake(browser, min(beat, browser.done_at + self._lag - now))
         elif isinstance(answer, Wait):
             browser.order = answer.order
-            recorder.told(browser.visitor, now, self._view.outlook.eta(answer.position))
+            if self._is_open:
+                recorder.told(browser.visitor, now, self._view.outlook.eta(answer.position))
             self._wake(browser, answer.ttl / 1000)
         elif browser.done_at is None:
             recorder.left_the_line("turned_away", now)

@@ -50,6 +50,7 @@ class Report:
     """Lost their slot before their stay was over."""
     errors: int
     wait: Spread | None
+    members_wait: Spread | None
     slot_use: float | None
     """The share of slots that were held while anyone waited for one."""
     polls_per_visitor: float
@@ -69,7 +70,7 @@ class Recorder:
         self.counts = Counter[str]()
         self._visitors = visitors
         self._follow_every = math.ceil(visitors / FOLLOWED)
-        self._waits, self._misses = array("d"), array("d")
+        self._waits, self._members_waits, self._misses = array("d"), array("d"), array("d")
         self._held = self._offered = self._peak = self._drained = self._time = 0.0
         self._polls = 0
         self._timeline: list[Moment] = []
@@ -83,6 +84,8 @@ class Recorder:
 
     def admitted(self, visitor: Visitor, now: float) -> None:
         self._waits.append(now - visitor.arrives)
+        if visitor.member:
+            self._members_waits.append(now - visitor.arrives)
         for at, eta in visitor.estimates:
             if eta is not None and now - at > LONG_WAIT:
                 self._misses.append(abs(eta / (now - at) - 1))
@@ -125,6 +128,7 @@ class Recorder:
             cut_off=self.counts["cut_off"],
             errors=self.counts["errors"],
             wait=Spread.of(self._waits),
+            members_wait=Spread.of(self._members_waits),
             slot_use=round(self._held / self._offered, 4) if self._offered else None,
             polls_per_visitor=round(self.counts["polls"] / self._visitors, 1),
             peak_polls_per_second=round(self._peak, 1),

@@ -18,6 +18,7 @@ def rows(report: Report) -> list[tuple[str, str]]:
     return [
         *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
         ("Wait", _spread(report.wait, duration)),
+        *([("Members' wait", _spread(report.members_wait, duration))] if report.members_wait else []),
         (
             "Slots held while anyone waits",
             "nobody waited" if report.slot_use is None else f"{report.slot_use:.1%}",

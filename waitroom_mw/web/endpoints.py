@@ -5,12 +5,14 @@ from collections.abc import Awaitable
 from starlette.types import Send
 
 from waitroom_mw.queue.protocol import Intent, Pass, Reason
+from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.web.answers import JSON, NO_STORE, cors, redirect, respond, respond_asset, respond_error
 from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.gate import ACT, POLL
 from waitroom_mw.web.page import Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
+from waitroom_mw.web.standing import Arrival
 from waitroom_mw.web.telling import to_json
 
 ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
@@ -72,7 +74,7 @@ async def _act(door: Door, action: str, request: Request, send: Send) -> None:
             and not standing.live
             and not (request.cookies_withheld and gate.is_foreign(request))
         ):
-            standing = await gate.join(request, standing)
+            standing = await gate.join(Arrival(request, standing, new_id()))
 
     if not request.scope.get("query_string") or request.query("next") is None:
         return await door.answers.json(request, standing, send)

@@ -8,7 +8,6 @@ from urllib.parse import quote
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Move, Pass, Reason, Wait
 from waitroom_mw.room import Room
-from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.web.hooks import Hooks, overriding
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.request import Request
@@ -81,13 +80,14 @@ class Gate:
             self.issue_proof(standing, request, answer.stay, answer.provisional)
         return standing
 
-    async def join(self, request: Request, earlier: Standing, rank: int = 0) -> Standing:
-        """Issue a ticket to a visitor who has no live one."""
+    async def join(self, arrival: Arrival) -> Standing:
+        """Issue a ticket, if the room and its features agree."""
         if self.line.phase == "closed":
             await self.line.refresh()
             if self.line.phase == "closed":
-                return Standing(Refusal("closed", self.line.settings.poll_interval[1]), None, earlier.earlier)
-        return await self._proceed(Arrival(request, earlier, new_id(), rank), 0)
+                refusal = Refusal("closed", self.line.settings.poll_interval[1])
+                return Standing(refusal, None, arrival.earlier.earlier)
+        return await self._proceed(arrival, 0)
 
     async def end(self, request: Request, reason: Reason) -> Standing:
         ticket, _ = self.tickets.read(request)

@@ -28,7 +28,7 @@ OURS = "waitroom/wait.html"
 _SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening")
 _BLANKS = (
     "nonce", "base_url", "position", "eta", "countdown", "message", "next", "query", "refresh", "data",
-    "fragments",
+    "fragments", "login_url",
 )  # fmt: skip
 STENCILS = 256
 POLICY = (
@@ -45,6 +45,7 @@ class _Shape(NamedTuple):
     state: str
     reason: str | None
     has_message: bool
+    has_login: bool
     unsent: bool
     looping: bool
 
@@ -115,7 +116,8 @@ class Page:
         answer, nonce = json.loads(f"{{{members}}}"), token_hex(12)
         state, position, text = _state(answer, trip), answer.get("position"), self.languages.texts[language]
         query, trip_json = _trip_texts(trip)
-        shape = _Shape(language, state, answer.get("reason"), "message" in answer, trip.unsent, trip.looping)
+        has = "message" in answer, "login_url" in answer
+        shape = _Shape(language, state, answer.get("reason"), *has, trip.unsent, trip.looping)
         blanks = {
             "nonce": nonce,
             "base_url": base_url,
@@ -123,6 +125,7 @@ class Page:
             "eta": text["eta_paused"] if "paused" in answer else eta_text(answer.get("eta"), text),
             "countdown": _countdown(answer["opens_in"]) if state == "early" else "",
             "message": answer.get("message", ""),
+            "login_url": answer.get("login_url", ""),
             "next": trip.next,
             "query": query,
             "refresh": _refresh(answer.get("ttl", 0), trip, f"{base_url}wait?{query}"),
@@ -189,7 +192,7 @@ def _refresh(ttl: float, trip: Trip, wait_url: str) -> str:
 def _state(answer: Mapping[str, Any], trip: Trip) -> str:
     """Which panel shows. Its twin is `stateOf` in wait.js."""
     if answer["status"] != "none":
-        return str(answer["status"])
+        return "refused" if "detail" in answer else str(answer["status"])
     return "out" if answer.get("reason") or trip.unsent or trip.in_place else "cookies"
 
 

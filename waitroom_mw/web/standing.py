@@ -52,7 +52,5 @@ class Arrival:
     id: str
     rank: int = 0
     """As in Token."""
-    favour: float = 1
-    """Below 1, a draw is made from only this front part of the line."""
     replaces: Token | None = None
     """A ticket whose place or pass the new one takes over, if that is still live."""

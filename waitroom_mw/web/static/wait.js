@@ -25,7 +25,7 @@
   }
 
   function stateOf(answer) {
-    if (answer.status !== "none") return answer.status;
+    if (answer.status !== "none") return answer.detail ? "refused" : answer.status;
     return answer.reason ? "out" : "cookies";
   }
 
@@ -103,6 +103,7 @@
     if (byId("message").textContent !== (answer.message ?? "")) {
       Object.assign(byId("message"), { textContent: answer.message ?? "", hidden: !answer.message });
     }
+    Object.assign(byId("login"), { href: answer.login_url ?? "", hidden: !answer.login_url });
     document.title = title;
     if (answer.status === "early") countdown(performance.now() + answer.opens_in * 1000);
     if (answer.status === "wait") showPosition(answer);

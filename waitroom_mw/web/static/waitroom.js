@@ -26,16 +26,16 @@
       pending = callback;
       clearTimeout(timer);
       if (seconds !== null) timer = setTimeout(ring, seconds * 1000);
-      if (worker === undefined && seconds !== null) worker = startWorker(ring);
+      if (worker === undefined && seconds !== null) worker = startWorker(new URL("timer.js", base), {}, ring);
       worker?.postMessage(seconds === null ? null : seconds * 1000);
     };
     return { set, ring };
   })();
 
-  function startWorker(onmessage) {
+  function startWorker(url, options, onmessage) {
     if (crossOrigin || "noWorker" in script.dataset) return null;
     try {
-      return Object.assign(new Worker(new URL("timer.js", base)), { onmessage });
+      return Object.assign(new Worker(url, options), { onmessage });
     } catch {
       return null; // the page's policy forbids it
     }
@@ -85,17 +85,23 @@
     return ticket ? { "Waitroom-Ticket": ticket } : {};
   }
 
+  async function post(action, extraHeaders) {
+    const response = await fetch(new URL(action, base), {
+      method: "POST",
+      headers: { ...headers(), ...extraHeaders },
+      signal: AbortSignal.timeout(REQUEST_TIMEOUT),
+    });
+    if (!response.ok) throw new Error(`The waiting room answered ${response.status}`);
+    return response.json();
+  }
+
   // One request at a time, so that answers cannot overtake each other.
-  function send(action) {
+  function send(action, solution) {
     const result = queue.then(async () => {
       try {
-        const response = await fetch(new URL(action, base), {
-          method: "POST",
-          headers: headers(),
-          signal: AbortSignal.timeout(REQUEST_TIMEOUT),
-        });
-        if (!response.ok) throw new Error(`The waiting room answered ${response.status}`);
-        return accept(await response.json());
+        const answer = await post(action, solution && { "Waitroom-Solution": solution });
+        // With cookies blocked, going in at once would only lead to the next challenge.
+        return accept(solution && answer.status === "pass" && !crossOrigin ? await post("poll") : answer);
       } catch (error) {
         const backOff = Math.min(LONGEST_BACK_OFF, 2 ** failures++) * (0.5 + Math.random() / 2);
         // A holder has only the idle timeout to get through in.
@@ -109,14 +115,36 @@
     return result;
   }
 
-  const quietly = (action) => void send(action).catch(() => {});
+  const quietly = (action, solution) => void send(action, solution).catch(() => {});
+
+  let solving = false;
+  async function solve(challenge) {
+    if (solving) return;
+    solving = true;
+    const url = new URL("solver.js", base);
+    let worker;
+    const inWorker = new Promise((resolve, reject) => {
+      worker = startWorker(url, { type: "module" }, ({ data }) => resolve(data));
+      worker?.addEventListener("error", reject);
+      worker ? worker.postMessage(challenge) : reject();
+    });
+    try {
+      quietly("join", await inWorker.catch(async () => (await import(url)).solve(challenge)));
+    } catch (error) {
+      alarm.set(LONGEST_BACK_OFF, () => quietly("join"));
+      emit("error", error);
+    }
+    worker?.terminate();
+    solving = false;
+  }
 
   function accept({ ticket, ...answer }) {
     if (ticket && crossOrigin) stored.set(ticket);
     const before = state?.status;
     [state, answeredAt, failures] = [answer, Date.now(), 0];
-    const next = { pass: "alive", wait: "poll", early: "poll", none: null }[answer.status];
+    const next = { pass: "alive", wait: "poll", early: "poll", challenge: null, none: null }[answer.status];
     alarm.set(next === null ? null : answer.ttl, () => quietly(next === undefined ? "join" : next));
+    if (answer.status === "challenge") solve(answer);
 
     emit("answer", answer);
     if (answer.status !== before) emit(answer.status, answer);

@@ -1,0 +1,79 @@
+"""A ticket shop with a line for each event, a draw at the opening, members, invitations and bot limits."""
+
+import os
+import time
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+from starlette.templating import Jinja2Templates
+
+from waitroom_mw import Room, WaitingRoomMiddleware, get_visit
+from waitroom_mw.admin import Admin
+from waitroom_mw.sale import (
+    AddressLimit,
+    Invitations,
+    Members,
+    OnePerAccount,
+    Opening,
+    PassLimit,
+    ProofOfWork,
+)
+from waitroom_mw.sessions import SessionMiddleware
+
+EVENTS = {7: "Night of Lanterns", 8: "Winter Quartet"}
+templates = Jinja2Templates(Path(__file__).parent / "templates")
+
+
+def event_of(parameters: dict[str, str]) -> int | None:
+    number = int(parameters["id"]) if parameters["id"].isdecimal() else None
+    return number if number in EVENTS else None
+
+
+def account_of(connection: HTTPConnection) -> str | None:
+    return connection.session.get("name")
+
+
+def is_member(connection: HTTPConnection) -> bool:
+    return connection.session.get("member", False)
+
+
+async def home(request: Request) -> Response:
+    if request.method == "POST":
+        form = await request.form()
+        request.session.regenerate()
+        request.session.update(name=str(form.get("name", ""))[:40], member="member" in form)
+        return RedirectResponse("/", 303)
+    return templates.TemplateResponse(request, "tickets.html", {"events": EVENTS})
+
+
+async def event(request: Request) -> Response:
+    if (number := event_of(request.path_params)) is None:
+        raise HTTPException(404)
+    if bought := request.method == "POST":
+        get_visit(request).complete()
+    return templates.TemplateResponse(request, "tickets.html", {"event": EVENTS[number], "bought": bought})
+
+
+room = Room("events", paths=["/events/{id}"], key=event_of, capacity={7: 1, 8: 5}, title="Harbour Tickets")
+features = [
+    Opening(at=float(os.environ.get("EXAMPLE_STARTED", time.time())) + 45),
+    OnePerAccount(account_of, login_url="/"),
+    Members(is_member),
+    Invitations(),
+    ProofOfWork(difficulty=14),
+    AddressLimit(tickets=100),
+    PassLimit(requests=120),
+    Admin(),
+]
+app = Starlette(
+    routes=[Route("/", home, methods=["GET", "POST"]), Route("/events/{id}", event, methods=["GET", "POST"])],
+    middleware=[  # the sessions come first, so that the room's features can read them
+        Middleware(SessionMiddleware, secret_key=os.environ["WAITROOM_SECRET"]),
+        Middleware(WaitingRoomMiddleware, rooms=[room], features=features),
+    ],
+)

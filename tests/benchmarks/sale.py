@@ -1,0 +1,79 @@
+"""An opening before half a million early visitors, and what the proof of work costs each side."""
+
+import hashlib
+import os
+import statistics
+import time
+
+from playwright.sync_api import sync_playwright
+
+from tests.benchmarks.room import APP
+from tests.benchmarks.scale import Crowd, slowest_script
+from tests.support.processes import program
+from waitroom_mw import simulator
+from waitroom_mw.queue.settings import Settings
+
+EARLY = 500_000
+DIFFICULTY = 16
+SOLVES = 40
+TIME_SOLVES = """async ([difficulty, count]) => {
+  const worker = new Worker("/_waitroom/default/solver.js", { type: "module" }), times = [];
+  for (let number = 0; number < count; number++) {
+    const started = performance.now();
+    worker.postMessage({ challenge: String(number).padStart(77, "x"), difficulty });
+    await new Promise((resolve) => (worker.onmessage = resolve));
+    times.push((performance.now() - started) / 1000);
+  }
+  return times;
+}"""
+
+
+def opening(bench):
+    bench.redis.do("CONFIG", "SET", "slowlog-log-slower-than", 500, "slowlog-max-len", 100_000)
+    crowd = Crowd(bench, EARLY, store=bench.redis.url, opens_in=3600)
+    crowd.fill()
+    print("| | polls/s | slowest script, ms | longest stall, ms |\n|---|--:|--:|--:|")
+    for phase in ("early", "opening"):
+        slowest_script(bench.redis)
+        crowd.ask("report")
+        if phase == "opening":
+            crowd.ask("open")
+        rate = bench.wrk(crowd.row, 5)
+        print(
+            f"| {phase} | {rate:,.0f} | {slowest_script(bench.redis):.1f} | {crowd.ask('report')['stall']:.1f} |"
+        )
+    crowd.server.kill()
+
+    crowd, scenario = (
+        simulator.Crowd(visitors=EARLY, arrival=60, give_up=0),
+        simulator.Scenario(opens_in=120, until=160),
+    )
+    timeline = simulator.simulate(crowd, Settings(capacity=1000), scenario=scenario).timeline
+    before, after = (max(it.polls_per_second for it in timeline[start : start + 40]) for start in (79, 119))
+    print(
+        f"\nSimulated peak of polls a second: {before:,.0f} before the opening, {after:,.0f} after\n",
+        flush=True,
+    )
+
+
+def proof_of_work(bench):
+    server = bench.serve(APP, capacity=1, difficulty=DIFFICULTY)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=program(os.environ.get("CHROMIUM", "chromium"))
+        ).new_page()
+        page.goto(f"{server.url}/about")
+        seconds = {"Chromium": page.evaluate(TIME_SOLVES, [DIFFICULTY, SOLVES]), "a Python script": []}
+    for number in range(SOLVES):
+        started, counter = time.perf_counter(), 0
+        prefix = str(number).rjust(77, "x").encode() + b":%d"
+        while int.from_bytes(hashlib.sha256(prefix % counter).digest()) >> 256 - DIFFICULTY:
+            counter += 1
+        seconds["a Python script"].append(time.perf_counter() - started)
+    for solver, times in seconds.items():
+        print(f"{solver}: {statistics.mean(times):.3f} s a ticket, and at most {max(times):.2f} s")
+
+
+def run(bench):
+    opening(bench)
+    proof_of_work(bench)

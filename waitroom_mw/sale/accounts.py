@@ -1,0 +1,125 @@
+"""One place for each account."""
+
+import contextlib
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+
+import anyio
+from starlette.requests import HTTPConnection
+from starlette.types import Send
+
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.feature import Panel
+from waitroom_mw.queue.protocol import Ask, End, Intent, Pass, Reason
+from waitroom_mw.room import Room
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.runtime.signing import digest, new_id
+from waitroom_mw.runtime.table import Table
+from waitroom_mw.sale.base import SaleFeature, Stage, refuse
+from waitroom_mw.web.gate import Gate
+from waitroom_mw.web.hooks import Proceed
+from waitroom_mw.web.question import Question
+from waitroom_mw.web.request import Request
+from waitroom_mw.web.standing import Arrival, Refusal, Standing
+from waitroom_mw.web.tickets import Token
+
+KEPT = 7 * 86_400
+LOCKED_FOR = 5
+TRIES, PAUSE = 10, 0.03
+KNOWN = 100_000
+
+
+class OnePerAccount(SaleFeature):
+    """A second device takes over the account's place or pass, and the first loses it.
+
+    With `login_url`, a visitor whom `account` cannot name is sent there. Without it they may wait, and count
+    for their account from their first protected request with a name. In an outage nothing is checked.
+    """
+
+    stage = Stage.ACCOUNT
+
+    def __init__(
+        self,
+        account: Callable[[HTTPConnection], object],
+        *,
+        login_url: str | None = None,
+        rooms: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(rooms=rooms)
+        self._account = Question("account", account, "count as nobody's")
+        if login_url is not None and not str(login_url).startswith(("/", "http://", "https://")):
+            raise options.bad("login_url", login_url, 'use an address such as "/login"')
+        self._login_url = login_url
+        self._known: Recent[str, bool] = Recent(KNOWN)  # ids of holders
+
+    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
+        row = await self._row_of(gate, arrival.request)
+        if row is None:
+            if self._login_url:
+                return refuse(gate, arrival, "closed", "login_required", 10, login_url=self._login_url)
+            return await proceed()
+        table, standing = gate.room.table("accounts"), None
+        with contextlib.suppress(StoreUnavailableError):
+            async with _locked(table, row) as mine:
+                if not mine:
+                    return Standing(Refusal("full", 1), None, arrival.earlier.earlier)
+                old, own = _token(await table.get(row)), arrival.replaces
+                if old and own and old.id != own.id:
+                    await gate.line.send(End(old.id, Reason.LEFT))
+                elif old and old.id != arrival.id:
+                    arrival.replaces = old._replace(rank=arrival.rank or old.rank)
+                standing = await proceed()
+                if standing.ticket:
+                    await table.put(row, json.dumps(standing.ticket), KEPT)
+                    if old and standing.ticket.time == old.time:
+                        self.count(gate, "Taken over")
+        return standing or await proceed()
+
+    def intercept(self, gate: Gate, request: Request, ticket: Token, send: Send) -> Awaitable[bool] | None:
+        return None if ticket.id in self._known else self._bind(gate, request, ticket)
+
+    async def _bind(self, gate: Gate, request: Request, ticket: Token) -> bool:
+        """A holder who logged in after joining has the account's one place, and any other ends."""
+        row, table = await self._row_of(gate, request), gate.room.table("accounts")
+        if row is None:
+            return False
+        with contextlib.suppress(StoreUnavailableError):
+            async with _locked(table, row) as mine:
+                old = _token(await table.get(row))
+                # This worker may not have heard yet that another device has taken this pass over.
+                if mine and isinstance(await gate.line.send(Ask(ticket.id, Intent.LOOK)), Pass):
+                    if old and old.id != ticket.id:
+                        await gate.line.send(End(old.id, Reason.LEFT))
+                    await table.put(row, json.dumps(ticket), KEPT)
+                    self._known.put(ticket.id, True)
+        return False
+
+    async def _row_of(self, gate: Gate, request: Request) -> str | None:
+        account = await self._account.about(request)
+        return digest(f"{gate.name}:{account}") if account or str(account) == "0" else None
+
+    async def panel(self, room: Room) -> Panel:
+        accounts = await room.table("accounts").size()
+        return Panel(
+            "One place for each account", await self.counts(room, "Taken over") | {"Accounts": accounts}
+        )
+
+
+@contextlib.asynccontextmanager
+async def _locked(table: Table, row: str) -> AsyncIterator[bool]:
+    """Gives False if the account's other devices keep it busy."""
+    lock, owner = f"lock:{row}", new_id()
+    for _ in range(TRIES):
+        if await table.put(lock, owner, LOCKED_FOR, expect=""):
+            try:
+                yield True
+            finally:
+                await table.delete(lock, expect=owner)
+            return
+        await anyio.sleep(PAUSE)
+    yield False
+
+
+def _token(text: str) -> Token | None:
+    return Token(*json.loads(text)) if text else None

@@ -1,0 +1,53 @@
+"""What the sale's features share: their order, their refusals, and their counts for the dashboard."""
+
+from collections import Counter
+from collections.abc import Sequence
+from enum import IntEnum
+
+from waitroom_mw.feature import Feature
+from waitroom_mw.room import Room
+from waitroom_mw.runtime.tasks import Job
+from waitroom_mw.web.gate import Gate
+from waitroom_mw.web.standing import Arrival, Refusal, Standing
+
+COUNTED_FOR = 30 * 86_400
+
+
+class Stage(IntEnum):
+    """The order in which they meet a newcomer. What is cheap to check comes before what spends."""
+
+    PROOF = 10
+    ADDRESS = 20
+    INVITATION = 30
+    ACCOUNT = 40
+    OPENING = 50
+    MEMBERS = 60
+
+
+def refuse(gate: Gate, arrival: Arrival, status: str, detail: str, ttl: float, **members: object) -> Standing:
+    members = {"detail": detail, "message": gate.page.text(arrival.request)[detail], **members}
+    return Standing(Refusal(status, ttl, members), None, arrival.earlier.earlier)
+
+
+class SaleFeature(Feature):
+    def __init__(self, *, rooms: Sequence[str] | None) -> None:
+        super().__init__(rooms=rooms)
+        self._unsent = Counter[tuple[str, str]]()
+
+    def jobs(self) -> Sequence[Job]:
+        return [self._send_counts]
+
+    def count(self, gate: Gate, label: str) -> None:
+        self._unsent[gate.room.family, label] += 1
+
+    async def counts(self, room: Room, *labels: str) -> dict[str, str | int]:
+        """Over all workers and all the room's lines."""
+        return {label: int(await room.table("sale").get(self._row(label)) or 0) for label in labels}
+
+    async def _send_counts(self) -> None:
+        for (room, label), amount in list((+self._unsent).items()):
+            await self.host.rooms[room].table("sale").add(self._row(label), amount, COUNTED_FOR)
+            self._unsent[room, label] -= amount
+
+    def _row(self, label: str) -> str:
+        return f"{type(self).__name__}:{label}"

@@ -1,0 +1,163 @@
+"""Links that put a visitor at the front of the line, or that are the only way into it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from starlette.datastructures import URL
+from starlette.types import Send
+
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.feature import Form, Panel
+from waitroom_mw.queue import typed
+from waitroom_mw.queue.protocol import Pass
+from waitroom_mw.room import Room
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.options import Duration
+from waitroom_mw.runtime.signing import digest, new_id
+from waitroom_mw.sale import links, ranks
+from waitroom_mw.sale.base import SaleFeature, Stage, refuse
+from waitroom_mw.web.answers import redirect, respond_error, respond_json, respond_notice
+from waitroom_mw.web.gate import POLL, Gate
+from waitroom_mw.web.hooks import Endpoint, Proceed
+from waitroom_mw.web.page import Notice, Trip
+from waitroom_mw.web.request import Request
+from waitroom_mw.web.standing import Arrival, Refusal, Standing
+
+DOUBLE_CLICK = 10
+
+
+class Invitations(SaleFeature):
+    """The invited stand before everyone else, and still wait for a slot. With `required`, only they join."""
+
+    stage = Stage.INVITATION
+
+    def __init__(self, *, required: bool = False, rooms: Sequence[str] | None = None) -> None:
+        super().__init__(rooms=rooms)
+        self._required = options.flag("required", required)
+
+    def link(
+        self,
+        url: str,
+        *,
+        room: str | None = None,
+        uses: int = 1,
+        expires_in: Duration = links.WEEK,
+        root_path: str = "",
+    ) -> str:
+        """A link that joins `room`, by default the first, and then leads to `url`."""
+        if not hasattr(self, "host"):
+            raise ConfigError("Invitations has no middleware yet: start the app, or use invitation_link()")
+        room = room or self.rooms[0].name
+        family, _, key = room.partition(".")
+        options.only([family], [it.name for it in self.rooms], "room")
+        if bool(key) != bool(self.host.rooms[family].key):
+            raise options.bad(
+                "room", room, f"use {family!r}" if key else f"name one line, as in '{family}.7'"
+            )
+        site = self.host.site
+        return links.invitation_link(
+            url,
+            room=room,
+            uses=uses,
+            expires_in=expires_in,
+            secret=site.secrets,
+            namespace=site.namespace,
+            url_prefix=root_path.rstrip("/") + site.url_prefix,
+            now=self.host.backend.clock.time(),
+        )
+
+    def endpoints(self) -> Mapping[str, Endpoint]:
+        return {"invite": self._serve}
+
+    def forms(self) -> Mapping[str, Form]:
+        return {
+            "invitations": Form(
+                "Make an invitation", self._mint, {"url": "", "uses": "1", "expires_in": "7d"}
+            )
+        }
+
+    async def panel(self, room: Room) -> Panel:
+        facts: dict[str, str | int] = {"They are": "required" if self._required else "for priority"}
+        return Panel("Invitations", facts | await self.counts(room, "Used"))
+
+    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
+        if self._required and not arrival.rank:
+            return refuse(gate, arrival, "closed", "invitation_required", 60)
+        return await proceed()
+
+    async def _mint(self, room: Room, fields: Mapping[str, Any], request: Request) -> Mapping[str, Any]:
+        options.only(fields, ["url", "uses", "expires_in"], "field")
+        given: dict[str, Any] = {name: typed.parse(str(it)) for name, it in fields.items() if name != "url"}
+        url = str(fields.get("url") or "").strip() or self.host.doors.of(room).gate.entrance(request)
+        if url.startswith("/"):  # on the host that the operator came to
+            url = f"{'https' if request.https else 'http'}://{URL(scope=request.scope).netloc}{url}"
+        return {"link": self.link(url, room=room.name, root_path=request.root, **given)}
+
+    async def _serve(self, gate: Gate, request: Request, send: Send) -> None:
+        """A GET only shows a button, so that a preview of the link spends nothing."""
+        token, text = request.query("token"), gate.page.text(request)
+        invitation = links.read(gate.site.secrets, gate.site.namespace, gate.name, token)
+        if invitation is None:
+            return await _turn_down(gate, request, send, 400, "invitation_invalid")
+        await gate.line.refresh()
+        if invitation.expires_at <= gate.line.view.time() / 1000:
+            return await _turn_down(gate, request, send, 410, "invitation_expired")
+        if request.method != "POST":
+            action = gate.url(request, f"invite?{urlencode({'token': token, 'click': new_id()})}")
+            notice = Notice(text["invitation_heading"], text["invitation"], text["invitation_accept"], action)
+            return await respond_notice(gate, request, send, 200, notice)
+        if gate.is_foreign(request):
+            return await respond_error(request, send, 403, "this origin is not in allow_origins")
+
+        try:
+            standing = await self._accept(gate, request, invitation)
+        except StoreUnavailableError:
+            return await _turn_down(gate, request, send, 503, "invitation_later")
+        if standing is None:
+            return await _turn_down(gate, request, send, 410, "invitation_spent")
+        answers, trip = self.host.doors.of(gate.room).answers, Trip(invitation.next)
+        if not request.wants_html:
+            return await answers.json(request, standing, send)
+        if not standing.live:  # the wait page would go on to join without the invitation
+            return await _turn_down(gate, request, send, 409, "invitation_later", standing)
+        url = trip.next if isinstance(standing.answer, Pass) else gate.url(request, f"wait?{trip.query()}")
+        return await redirect(request, send, url, standing.cookies)
+
+    async def _accept(self, gate: Gate, request: Request, invitation: links.Invitation) -> Standing | None:
+        """None if its uses are spent. One is spent only where it gains the visitor something."""
+        earlier = await gate.check(request, POLL)
+        own = earlier.ticket if earlier.live else None
+        if own and (isinstance(earlier.answer, Pass) or ranks.is_invited(own.rank)):
+            return earlier
+        rank, table = ranks.invited(gate.line.view.time()), gate.room.table("invitations")
+        arrival = Arrival(request, earlier, new_id(), rank, own and own._replace(rank=rank))
+        # A browser drops the answer to the first of two clicks, and the ticket with it.
+        click = digest(f"{invitation.id}:{request.query('click') or arrival.id}")
+        if first := await table.get(click):
+            return await gate.join(Arrival(request, earlier, first, rank))
+
+        lasts = invitation.expires_at - gate.line.view.time() / 1000 + 60
+        if await table.add(invitation.id, 1, lasts, invitation.uses) > invitation.uses:
+            return None
+        await table.put(click, arrival.id, DOUBLE_CLICK)
+        standing = await gate.join(arrival)
+        if standing.live:
+            self.count(gate, "Used")
+        else:
+            await table.delete(click)
+            await table.add(invitation.id, -1, lasts)
+        return standing
+
+
+async def _turn_down(
+    gate: Gate, request: Request, send: Send, status: int, why: str, standing: Standing | None = None
+) -> None:
+    text = gate.page.text(request)
+    if not request.wants_html:
+        return await respond_json(gate, request, send, status, error=text[why], detail=why)
+    members = standing.answer.members if standing and isinstance(standing.answer, Refusal) else {}
+    notice = Notice(text["refused_heading"], f"{members.get('message', '')} {text[why]}")
+    if login_url := members.get("login_url"):
+        notice = notice._replace(button=text["login"], action=str(login_url), link=True)
+    return await respond_notice(gate, request, send, status, notice)

@@ -1,0 +1,60 @@
+"""A set time to open, with a draw among those who came early."""
+
+import dataclasses
+from collections.abc import Sequence
+from datetime import datetime
+
+from waitroom_mw.feature import Host, Panel
+from waitroom_mw.queue.document import Document
+from waitroom_mw.room import Room
+from waitroom_mw.runtime import options
+from waitroom_mw.sale.base import SaleFeature, Stage
+from waitroom_mw.sale.ranks import Lottery
+from waitroom_mw.web.gate import Gate
+from waitroom_mw.web.hooks import Proceed
+from waitroom_mw.web.standing import Arrival, Standing
+
+
+class Opening(SaleFeature):
+    """The times become the live settings `opens_at` and `closes_at`. Each needs its time zone."""
+
+    stage = Stage.OPENING
+
+    def __init__(
+        self,
+        *,
+        at: datetime | str | float | None,
+        closes_at: datetime | str | float | None = None,
+        lottery: bool = True,
+        rooms: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(rooms=rooms)
+        self._times = {
+            "opens_at": options.moment("at", at),
+            "closes_at": options.moment("closes_at", closes_at),
+        }
+        self._draws = options.flag("lottery", lottery)
+
+    def prepare(self, room: Room, document: Document) -> Document:
+        return dataclasses.replace(document, code=document.code.changed(self._times))
+
+    def install(self, host: Host) -> None:
+        super().install(host)
+        self._lottery = Lottery(host.site.secrets)
+
+    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
+        await gate.line.refresh()
+        if gate.line.phase == "early":
+            self.count(gate, "Came early")
+            if self._draws and not arrival.rank:
+                arrival.rank = self._lottery.lot()
+        return await proceed()
+
+    def unseal(self, rank: int) -> int:
+        return self._lottery.rank(rank)
+
+    async def panel(self, room: Room) -> Panel:
+        times = {"Opens": room.settings.opens_at, "Closes": room.settings.closes_at}
+        facts: dict[str, str | int] = {label: options.iso(time) for label, time in times.items() if time}
+        facts["Early visitors"] = "are drawn" if self._draws else "keep their order"
+        return Panel("Opening", facts | await self.counts(room, "Came early"))

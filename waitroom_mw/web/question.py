@@ -1,0 +1,31 @@
+"""Asking one of the app's functions about a visitor."""
+
+import inspect
+import logging
+from collections.abc import Callable
+
+from starlette.requests import HTTPConnection
+
+from waitroom_mw.runtime import options
+from waitroom_mw.web.request import Request
+
+logger = logging.getLogger("waitroom_mw")
+
+
+class Question:
+    """A function that raises, on a header that it did not expect say, answers None."""
+
+    def __init__(self, option: str, function: Callable[[HTTPConnection], object], then: str) -> None:
+        if not callable(function):
+            raise options.bad(option, function, "use a function that takes the request")
+        self._function, self._complaint = function, f"{option} raised. Such requests {then}"
+
+    async def about(self, request: Request) -> object:
+        try:
+            answer = self._function(HTTPConnection(request.scope))
+            return await answer if inspect.isawaitable(answer) else answer
+        except Exception:
+            if self._complaint:
+                logger.exception("%s", self._complaint)
+                self._complaint = ""
+            return None
