@@ -89,8 +89,8 @@ class Probe:
         assert not self.line.view.snapshot.away
         return f"next admitted in {admitted:.2f} s, all swept in {time.perf_counter() - started:.0f} s"
 
-    async def open(self):
-        await self.gate.room.set(opens_at=self.line.clock.time() + 1)
+    async def open(self, seconds):
+        await self.gate.room.set(opens_at=self.line.clock.time() + seconds)
         self.line.clock.advance(1)
         await self.line.sync()
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 
 from redis.asyncio import Redis
 from slowapi import Limiter
@@ -73,8 +72,8 @@ def create():
     if options.pop("every_feature", False):
         steady = AdaptiveCapacity(floor=options["capacity"], ceiling=options["capacity"])
         options["features"] = [*every_feature(), steady]
-    if opens_in := options.pop("opens_in", None):
-        options["features"] = [Opening(at=time.time() + opens_in)]
+    if options.pop("opening", False):
+        options["features"] = [Opening(at=None)]
     if difficulty := options.pop("difficulty", None):
         options["features"] = [ProofOfWork(difficulty=difficulty)]
     if kind == "slowapi":

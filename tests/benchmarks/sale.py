@@ -30,18 +30,18 @@ TIME_SOLVES = """async ([difficulty, count]) => {
 
 def opening(bench):
     bench.redis.do("CONFIG", "SET", "slowlog-log-slower-than", 500, "slowlog-max-len", 100_000)
-    crowd = Crowd(bench, EARLY, store=bench.redis.url, opens_in=3600)
+    crowd = Crowd(bench, EARLY, store=bench.redis.url, opening=True)
+    crowd.ask("open", seconds=600)
     crowd.fill()
     print("| | polls/s | slowest script, ms | longest stall, ms |\n|---|--:|--:|--:|")
     for phase in ("early", "opening"):
         slowest_script(bench.redis)
         crowd.ask("report")
         if phase == "opening":
-            crowd.ask("open")
+            crowd.ask("open", seconds=1)
         rate = bench.wrk(crowd.row, 5)
-        print(
-            f"| {phase} | {rate:,.0f} | {slowest_script(bench.redis):.1f} | {crowd.ask('report')['stall']:.1f} |"
-        )
+        stall = crowd.ask("report")["stall"]
+        print(f"| {phase} | {rate:,.0f} | {slowest_script(bench.redis):.1f} | {stall:.1f} |")
     crowd.server.kill()
 
     crowd, scenario = (
