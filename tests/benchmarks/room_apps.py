@@ -74,8 +74,9 @@ def create():
         options["features"] = [*every_feature(), steady]
     if options.pop("opening", False):
         options["features"] = [Opening(at=None)]
-    if difficulty := options.pop("difficulty", None):
-        options["features"] = [ProofOfWork(difficulty=difficulty)]
+    for feature in (AddressLimit, PassLimit, ProofOfWork):
+        if given := options.pop(feature.__name__, None):
+            options["features"] = [feature(**given)]
     if kind == "slowapi":
         app.state.limiter = Limiter(
             lambda request: request.headers["cookie"][:60],

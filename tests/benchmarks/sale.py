@@ -1,4 +1,4 @@
-"""An opening before half a million early visitors, and what the proof of work costs each side."""
+"""An opening before half a million early visitors, and what the limits on bots cost each side."""
 
 import hashlib
 import os
@@ -7,15 +7,18 @@ import time
 
 from playwright.sync_api import sync_playwright
 
-from tests.benchmarks.room import APP
+from tests.benchmarks.harness import Row, request
+from tests.benchmarks.room import APP, JOIN, TICKETS, join
 from tests.benchmarks.scale import Crowd, slowest_script
 from tests.support.processes import program
 from waitroom_mw import simulator
 from waitroom_mw.queue.settings import Settings
+from waitroom_mw.runtime.signing import new_id
 
 EARLY = 500_000
 DIFFICULTY = 16
 SOLVES = 40
+NO_LIMIT = "no limit"
 TIME_SOLVES = """async ([difficulty, count]) => {
   const worker = new Worker("/_waitroom/default/solver.js", { type: "module" }), times = [];
   for (let number = 0; number < count; number++) {
@@ -57,7 +60,7 @@ def opening(bench):
 
 
 def proof_of_work(bench):
-    server = bench.serve(APP, capacity=1, difficulty=DIFFICULTY)
+    server = bench.serve(APP, capacity=1, ProofOfWork={"difficulty": DIFFICULTY})
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(
             executable_path=program(os.environ.get("CHROMIUM", "chromium"))
@@ -74,6 +77,36 @@ def proof_of_work(bench):
         print(f"{solver}: {statistics.mean(times):.3f} s a ticket, and at most {max(times):.2f} s")
 
 
+def joins(bench):
+    def row(name, **options):
+        server = bench.serve(APP, store=bench.redis.url, namespace=new_id(), capacity=1, **options)
+        return Row(name, server, [request(JOIN, method="POST")].copy)
+
+    rows = [
+        row(NO_LIMIT),
+        row("under AddressLimit", AddressLimit={"tickets": 10**9}),
+        row("over AddressLimit", AddressLimit={"tickets": 1}),
+        row("handed a challenge", ProofOfWork={"difficulty": DIFFICULTY}),
+    ]
+    bench.compare("Joins", rows, base=NO_LIMIT)
+
+
+def admitted_requests(bench):
+    def row(name, refused=False, **options):
+        options |= {"capacity": TICKETS, "idle_timeout": 60, "max_stay": 3600}
+        server = bench.serve(APP, store=bench.redis.url, namespace=new_id(), **options)
+        return Row(name, server, [request("/checkout", cookie) for cookie in join(server)].copy, refused)
+
+    rows = [
+        row(NO_LIMIT),
+        row("under PassLimit", PassLimit={"requests": 1000, "per": 1}),
+        row("over PassLimit", refused=None, PassLimit={"requests": 1, "per": 3600}),
+    ]
+    bench.compare("Admitted requests", rows, base=NO_LIMIT)
+
+
 def run(bench):
     opening(bench)
+    joins(bench)
+    admitted_requests(bench)
     proof_of_work(bench)

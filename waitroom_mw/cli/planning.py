@@ -7,18 +7,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from waitroom_mw import simulator
 from waitroom_mw.cli.output import table
-from waitroom_mw.cli.scenarios import scenario_options, take_scenario
+from waitroom_mw.cli.scenarios import F, scenario_options, take_scenario
 from waitroom_mw.queue import typed
 from waitroom_mw.queue.settings import NAMES, TIMES, Settings
 from waitroom_mw.simulator import Crowd, Report, showing
-
-F = TypeVar("F", bound=Callable[..., None])
 
 QUIET_FOR = 1  # seconds before a run counts as long
 _CROWD = {

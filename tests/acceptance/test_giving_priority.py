@@ -1,0 +1,120 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.command import fails, succeeds
+from tests.support.sale import PAGE, is_member, joins, panel, positions, solved
+from tests.support.shop import HTML, SECRET, TOKEN
+from waitroom_mw.admin import Admin
+from waitroom_mw.sale import (
+    Invitations,
+    Members,
+    ProofOfWork,
+)
+
+
+class TestInvitations:
+    @pytest.fixture
+    def open_sale(self, open_shop):
+        def open_sale(*features, **options):
+            invitations = Invitations(**options)
+            shop = open_shop(features=[invitations, *features, Admin(token=TOKEN)])
+            shop.link = invitations.link
+            return shop
+
+        return open_sale
+
+    def test_the_invited_stand_first_and_never_break_the_cap(self, open_sale):
+        shop = open_sale()
+        holder, first, second = shop.joined(3)
+        link, guest = shop.link(PAGE, uses=2), shop.visitor()
+        for _ in range(3):
+            preview = shop.visitor().get(link, HTML)
+            assert (preview.status_code, "set-cookie" in preview.headers) == (200, False)
+        for visitor in (guest, guest, holder, second):  # only the first and the last gain by it
+            location = visitor.post(link, HTML).headers["location"]
+            assert "token" not in location
+            shop.clock.advance(0.1)
+        assert positions([guest, second, first]) == [1, 2, 3]
+        assert (shop.status().active, shop.status().waiting, panel(shop)["Used"]) == (1, 3, 2)
+        assert "used up" in first.post(link, HTML).text
+        holder.complete()
+        assert guest.post(link, HTML).headers["location"] == "/checkout?show=1"
+
+    def test_a_race_cannot_overspend_one(self, open_sale, store):
+        shops = [open_sale() for _ in range(3 if store else 1)]
+        link = shops[0].link(PAGE, uses=5)
+        with ThreadPoolExecutor(12) as pool:
+            answers = pool.map(
+                lambda n: shops[n % len(shops)].client.post(link, headers={"cookie": ""}), range(36)
+            )
+            assert sorted(it.status_code for it in answers) == [200] * 5 + [410] * 31
+
+    def test_a_double_click_and_a_closed_room_spend_nothing(self, open_sale):
+        shop = open_sale()
+        page = shop.visitor().get(shop.link(PAGE), HTML).text
+        action = re.search(r'action="(.*?)"', page)[1].replace("&amp;", "&")
+        shop.run(shop.room.close)
+        assert "was not used" in shop.visitor().post(action, HTML).text
+        shop.run(shop.room.resume)
+        assert [shop.visitor().post(action).json()["status"] for _ in range(2)] == ["pass", "pass"]
+        assert shop.status().totals.joined == 1
+
+    def test_a_bad_one_says_why(self, open_sale):
+        shop = open_sale()
+        link = shop.link(PAGE, expires_in=60)
+        assert shop.visitor().post(link[:-3]).json()["detail"] == "invitation_invalid"
+        assert shop.visitor().post(link, {"origin": "https://other.example"}).status_code == 403
+        shop.clock.advance(60)
+        assert shop.visitor().post(link).json()["detail"] == "invitation_expired"
+
+    def test_where_they_are_required_nobody_else_joins(self, open_sale):
+        shop = open_sale(ProofOfWork(difficulty=1), required=True)
+        assert solved(shop.visitor()).json()["detail"] == "invitation_required"
+        guest = shop.visitor()
+        guest.post(shop.link(PAGE))
+        assert guest.enters()
+
+    def test_they_are_minted_by_the_api_and_the_command_too(self, open_sale, where):
+        shop = open_sale(required=True)
+        by_api = shop.admin("POST", "invitations", data={"url": "", "uses": "2", "expires_in": "1h"})
+        printed = succeeds(
+            "invite", PAGE, "--count=2", "--namespace", where["namespace"], WAITROOM_SECRET=SECRET
+        )
+        links = [by_api.json()["link"], *printed.split()]
+        assert [shop.visitor().post(it).json()["status"] for it in links] == ["pass", "wait", "wait"]
+        assert "uses=0" in shop.admin("POST", "invitations", json={"uses": 0}).json()["error"]
+        assert "WAITROOM_SECRET" in fails("invite", PAGE)
+
+
+class TestMembers:
+    def test_they_go_ahead_and_leave_the_others_their_share(self, open_shop, store):
+        shops = [open_shop(features=[Members(is_member)]) for _ in range(2 if store else 1)]
+        shops[0].joined()
+        others = []
+        for _ in range(5):
+            shops[0].clock.advance(0.01)
+            others.append(shops[0].joined())
+        members = [joins(shops[number % len(shops)], member=1) for number in range(22)]
+        assert positions(others) == [3, 7, 11, 15, 19]
+        assert positions(members) == sorted(positions(members))
+
+    def test_a_stream_of_members_starves_nobody(self, open_shop):
+        shop = open_shop(features=[Members(is_member)])
+        holder, *line = shop.joined(11)
+        admitted = []
+        for _ in range(20):
+            shop.clock.advance(0.1)
+            line += [joins(shop, member=1) for _ in range(2)]
+            holder.complete()
+            holder = next(it for it in line if it.poll()["status"] == "pass")
+            line.remove(holder)
+            admitted.append("member" in holder.cookies)
+        assert 4 <= admitted.count(False) <= 6
+
+    def test_the_simulator_shows_what_they_gain(self):
+        options = ("--visitors=400", "--capacity=20", "--members=0.2", "--json")
+        report = json.loads(succeeds("simulate", *options))
+        assert report["members_wait"]["median"] < report["wait"]["median"] / 3

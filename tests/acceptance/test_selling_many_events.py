@@ -1,0 +1,75 @@
+import re
+
+import pytest
+
+from tests.conftest import on_redis
+from tests.support.shop import TOKEN
+from waitroom_mw import Room
+from waitroom_mw.admin import Admin
+
+
+@pytest.fixture
+def open_events(open_shop):
+    def event_of(parameters):
+        return int(parameters["id"]) if re.fullmatch(r"0*[1-9]\d{0,3}", parameters["id"]) else None
+
+    def open_events():
+        room = Room("events", paths=["/events/{id}"], key=event_of, capacity=lambda key: 1 + int(key) % 2)
+        return open_shop(rooms=[room], features=[Admin(token=TOKEN)])
+
+    return open_events
+
+
+def test_each_key_has_one_line_with_its_own_capacity_and_settings(open_events):
+    shop = open_events()
+    assert [shop.visitor().enters(f"/events/{it}") for it in ("7", "007", "7/pay", "8", "8")] == [
+        *(True, True, False),
+        *(True, False),
+    ]
+    waiter = shop.visitor("events.8")
+    assert waiter.get("/events/08").json()["room"] == "events.8"
+    assert waiter.poll()["position"] == 2
+    shop.admin("PATCH", "/api/rooms/events.8/settings", json={"capacity": 5})
+    assert (waiter.enters("/events/8"), waiter.enters("/events/7")) == (True, False)
+    shop.run(shop.room.close, "Sold out")
+    assert shop.visitor().get("/events/9").json()["message"] == "Sold out"
+
+
+def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
+    shop = open_events()
+    response = shop.visitor().get("/events/nope")
+    assert (response.status_code, "set-cookie" in response.headers) == (200, False)
+    for key in ("nope", "007", "a}b"):
+        assert shop.visitor().post(f"/_waitroom/events.{key}/join").status_code == 404
+    assert not shop.room.lines.made
+    assert all(
+        b"{events}:_" in key or key.count(b":") == 3
+        for key in redis_server.do("KEYS", f"{where['namespace']}*")
+    )
+
+
+def test_a_thousand_events_at_once(open_events, store, redis_server):
+    shop = open_events()
+    tourist = shop.visitor()
+    assert all(tourist.enters(f"/events/{number}") for number in range(1, 1001))
+    assert len(tourist.cookies) == 16
+    status = shop.admin("GET").json()
+    assert (len(status["lines"]), status["active"], status["capacity"]) == (1000, 1000, 1500)
+
+    shop.clock.advance(400)
+    shop.tick()
+    assert shop.status().active == 0
+    shop.clock.advance(60)
+    before = redis_server.scripts_run()
+    shop.tick()
+    assert redis_server.scripts_run() - before < 30
+
+
+@on_redis
+def test_workers_share_the_lines(open_events):
+    one, two = open_events(), open_events()
+    holder, waiter = one.visitor("events.8"), one.visitor("events.8")
+    assert (holder.enters("/events/8"), waiter.enters("/events/8")) == (True, False)
+    one.tick()
+    two.run(two.room.release, holder.get("/events/8").json()["id"])
+    assert two.same_browser(waiter).poll()["status"] == "pass"
