@@ -13,6 +13,7 @@ from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.tasks import Job
 from waitroom_mw.web.doors import Doors
 from waitroom_mw.web.hooks import Hooks
+from waitroom_mw.web.paths import Paths
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
 
@@ -27,6 +28,7 @@ class Host:
     """The middleware, as a feature sees it."""
 
     rooms: Mapping[str, Room]
+    paths: Paths
     doors: Doors
     site: Site
     backend: Backend

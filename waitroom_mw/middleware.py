@@ -83,14 +83,14 @@ class WaitingRoomMiddleware:
             self.doors = Doors(
                 app, site, self.rooms, lambda room: [it for it in self.features if it.serves(room)]
             )
-            host = Host(self.rooms, self.doors, site, self.backend, self.features)
+            self._paths = Paths(list(self.rooms.values()), site.url_prefix)
+            host = Host(self.rooms, self._paths, self.doors, site, self.backend, self.features)
             for feature in self.features:
                 feature.install(host)
             for room in self.rooms.values():
                 if not room.key:
                     self.doors.of(room)
             self._routes = {name: route for it in self.features for name, route in it.routes().items()}
-            self._paths = Paths(list(self.rooms.values()), site.url_prefix)
             self._check_logos()
         except ConfigError as error:
             if not lifespan.built_by_add_middleware():
@@ -183,10 +183,9 @@ class WaitingRoomMiddleware:
 
     def _check_logos(self) -> None:
         for page in self.doors.pages.values():
-            logo = page.logo
-            route = logo and logo.startswith("/") and self._paths.route(logo.partition("?")[0], "")
-            if isinstance(route, Guarded) and route.gated:
-                raise options.bad("logo", logo, "those who wait cannot load it, so add its path to exclude")
+            if self._paths.gating(page.logo):
+                fix = "those who wait cannot load it, so add its path to exclude"
+                raise options.bad("logo", page.logo, fix)
 
 
 def _enabled(given: bool | None) -> bool:

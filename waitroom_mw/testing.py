@@ -38,6 +38,8 @@ class RoomTester:
 
     def fill(self, waiting: int = 0) -> None:
         """Take every free slot with a silent stranger, and put `waiting` more of them in line."""
+        if self.room.key:
+            raise ConfigError(f"{self.room!r} has a line for each key: name one, as in '{self.room.name}.7'")
 
         async def join() -> None:
             status = await self.room.status()
@@ -66,6 +68,10 @@ class RoomTester:
     def set(self, **settings: Any) -> None:
         """Override settings, as an operator would."""
         _run(lambda: self.room.set(**settings))
+
+    def revert(self) -> None:
+        """Go back to the code's settings."""
+        _run(self.room.revert)
 
     def reset(self) -> None:
         """End every place and every pass."""

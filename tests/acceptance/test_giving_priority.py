@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.command import fails, succeeds
 from tests.support.sale import PAGE, is_member, joins, panel, positions, solved
-from tests.support.shop import HTML, SECRET, TOKEN
+from tests.support.shop import HTML, SECRET, TOKEN, build_app
+from waitroom_mw import ConfigError, Room, WaitingRoomMiddleware
 from waitroom_mw.admin import Admin
 from waitroom_mw.sale import (
     Invitations,
@@ -87,6 +88,13 @@ class TestInvitations:
         assert [shop.visitor().post(it).json()["status"] for it in links] == ["pass", "wait", "wait"]
         assert "uses=0" in shop.admin("POST", "invitations", json={"uses": 0}).json()["error"]
         assert "WAITROOM_SECRET" in fails("invite", PAGE)
+
+    def test_among_several_rooms_a_link_names_its_own(self):
+        invitations, rooms = Invitations(), [Room(name, paths=[f"/{name}"], capacity=1) for name in "ab"]
+        WaitingRoomMiddleware(build_app(), rooms=rooms, features=[invitations])
+        with pytest.raises(ConfigError, match="a, b"):
+            invitations.link("https://shop.example/b")
+        assert "/_waitroom/b/invite?" in invitations.link("https://shop.example/b", room="b")
 
 
 class TestMembers:

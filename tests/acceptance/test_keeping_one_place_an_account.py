@@ -10,11 +10,8 @@ from starlette.testclient import TestClient
 from tests.support.processes import ROOT
 from tests.support.sale import positions
 from tests.support.shop import HTML, SECRET, Shop, build_app
-from waitroom_mw import WaitingRoomMiddleware
-from waitroom_mw.sale import (
-    OnePerAccount,
-    Opening,
-)
+from waitroom_mw import ConfigError, WaitingRoomMiddleware
+from waitroom_mw.sale import OnePerAccount, Opening
 from waitroom_mw.sessions import SessionMiddleware
 
 
@@ -110,3 +107,15 @@ def test_with_djangos_login(store, tmp_path, where):
     ]
     result = subprocess.run(arguments, cwd=ROOT, capture_output=True, text=True, timeout=60)
     assert result.stdout.split() == ["closed", "pass", "pass", "none", "wait"], result.stderr
+
+
+def test_the_displaced_device_is_told_why(open_sale):
+    shop = open_sale()
+    laptop, phone = device(shop, "a"), device(shop, "a")
+    laptop.join(), phone.join()
+    assert "another browser" in laptop.get("/_waitroom/default/wait", HTML).text.partition("<script")[0]
+
+
+def test_a_login_page_behind_the_line_is_refused(open_sale):
+    with pytest.raises(ConfigError, match="nobody could log in"):
+        open_sale(login_url="/checkout/login?next=/")

@@ -1,4 +1,3 @@
-
 from starlette.testclient import TestClient
 
 from tests.support.sale import panel, solve, solved

@@ -65,6 +65,8 @@ def test_cookie_attributes(open_shop):
     plain = shop.visitor().get().headers.get_list("set-cookie")[0]
     assert plain.endswith("; Max-Age=2592000; Path=/; HttpOnly; SameSite=Lax")
     assert shop.visitor().get("https://testserver/checkout").headers["set-cookie"].endswith("; Secure")
+    embeddable = open_shop(cookie={"samesite": "none"})
+    assert embeddable.visitor().get().headers["set-cookie"].endswith("SameSite=None; Secure")
 
 
 def test_a_bad_ticket_is_no_ticket(open_shop):

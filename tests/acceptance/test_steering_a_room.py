@@ -125,6 +125,13 @@ def test_a_visit_is_looked_up_by_its_id(open_shop):
     assert shop.run(shop.room.lookup, "nonsense").state == "unknown"
 
 
+def test_a_lookup_shows_a_hold(open_shop):
+    shop = open_shop()
+    holder = shop.joined()
+    holder.get("/checkout/hold?seconds=600")
+    assert shop.run(shop.room.lookup, holder.first["ticket"].split(".")[1]).expires_in == 600
+
+
 @on_redis
 def test_changes_reach_other_workers_and_outlast_a_restart(open_shop):
     first, second = open_shop(), open_shop()

@@ -5,6 +5,7 @@ from fastapi import FastAPI, Request
 from starlette.testclient import TestClient
 
 from waitroom_mw import ConfigError, WaitingRoomMiddleware, get_visit
+from waitroom_mw.mail import Mail
 from waitroom_mw.testing import RoomTester
 
 
@@ -53,3 +54,29 @@ def test_a_bad_option_surfaces_in_tests_too():
         pass
     with pytest.raises(ConfigError, match="capacity=0"):
         TestClient(build(capacity=0)).get("/")
+
+
+def test_settings_can_be_put_back():
+    room = RoomTester(build())
+    room.set(capacity=5)
+    room.revert()
+    assert room.status().capacity == 2
+
+
+def test_a_room_with_a_key_is_filled_line_by_line():
+    app = build(paths=["/events/{id}"], key=lambda parameters: parameters["id"])
+    with pytest.raises(ConfigError, match=r"default\.7"):
+        RoomTester(app).fill()
+    RoomTester(app, "default.7").fill()
+    assert TestClient(app).get("/events/7").status_code == 429
+
+
+@pytest.mark.parametrize("capacity", [3, 100])
+def test_a_line_can_be_made_long_enough_for_mail(capacity):
+    mail = Mail(smtp="smtp://127.0.0.1:1", sender="line@shop.example", base_url="https://shop.example")
+    app = build(capacity=capacity, retention=600, features=[mail])
+    room = RoomTester(app)
+    room.fill()
+    room.advance(20)
+    room.fill(waiting=50 * capacity)
+    assert TestClient(app).get("/checkout").json()["notify"]

@@ -33,9 +33,11 @@ def invite(
     """Print invitation links that lead to PAGE, signed by the app at --url, or with WAITROOM_SECRET."""
     terms: dict[str, Any] = {"uses": uses, "expires_in": typed.parse(expires_in)}
     app = OverHttp(url, token) if url else None
-    room = the_room(app, room) if app else (room or "default").strip()
+    line = the_room(app, room) if app else (room or "default").strip()
     for _ in range(count):
         if app:
-            click.echo(app.call(room, "POST", "invitations", {"url": page, **terms})["link"])
+            click.echo(app.call(line, "POST", "invitations", {"url": page, **terms})["link"])
         else:
-            click.echo(invitation_link(page, room=room, namespace=namespace, url_prefix=url_prefix, **terms))
+            click.echo(invitation_link(page, room=line, namespace=namespace, url_prefix=url_prefix, **terms))
+    if not (app or room):
+        click.echo("These join the room 'default'. If the app names its rooms, give --room.", err=True)

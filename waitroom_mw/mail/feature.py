@@ -1,5 +1,6 @@
 """The feature's options, and its ways into the room."""
 
+import logging
 import os
 import ssl
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,8 @@ from waitroom_mw.web.hooks import Endpoint
 from waitroom_mw.web.languages import Languages
 from waitroom_mw.web.tickets import Token
 
+logger = logging.getLogger("waitroom_mw")
+
 
 class Mail(Feature):
     """Offers a reminder on a long wait, and keeps the place meanwhile. docs/mail.md has the options."""
@@ -50,6 +53,9 @@ class Mail(Feature):
 
     def install(self, host: Host) -> None:
         super().install(host)
+        for room in self.rooms:
+            if room.settings.retention < LEAST_RETENTION:
+                logger.warning("%r offers no mail while its retention is under %d s", room, LEAST_RETENTION)
         links = Links(self._base_url, host.site)
         letters = Letters(self._sender, links, self._languages, self._templates)
         self._registries = {room.name: Registry(room) for room in self.rooms}

@@ -2,7 +2,7 @@
 
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import NEXT_FEW
-from waitroom_mw.queue.protocol import TOKEN, Limits
+from waitroom_mw.queue.protocol import TOKEN, Limits, Pass
 from waitroom_mw.queue.settings import Settings
 
 POLLS_A_SECOND = 20_000  # a line that would poll faster stretches its far end
@@ -61,3 +61,9 @@ def heartbeat_ttl(settings: Settings, idle_timeout: int) -> float:
     """Seconds to a holder's next heartbeat: soon enough that one slow heartbeat costs nobody their slot."""
     third = idle_timeout // 30 / 100
     return third if settings.heartbeat is None else min(settings.heartbeat, third)
+
+
+def expires_in(settings: Settings, held: Pass) -> float:
+    """Seconds to the end of `max_stay`, or of a hold: no other lease outlasts the stay by a whole timeout."""
+    stay = max(0, held.stay)
+    return (held.lease if held.lease > stay + settings.idle_timeout[1] * 1000 else stay) / 1000

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Change, Document
 from waitroom_mw.queue.line import Line
 from waitroom_mw.queue.protocol import Ask, End, Gone, Intent, Pass, Peek, Reason, Sight, Wait, Where
@@ -85,8 +86,9 @@ class Operations:
                 return VisitStatus(id=visit_id, state="present", position=ahead + 1)
             case Sight(Where.AWAY | Where.LAPSED as where), _:
                 return VisitStatus(id=visit_id, state="away" if where == Where.AWAY else "lapsed")
-            case _, Pass(stay=stay):
-                return VisitStatus(id=visit_id, state="inside", expires_in=max(0, stay) / 1000)
+            case _, Pass() as held:
+                left = pacing.expires_in(self.line.settings, held)
+                return VisitStatus(id=visit_id, state="inside", expires_in=left)
             case _, Gone(Reason.COMPLETED | Reason.LEFT as reason):
                 return VisitStatus(id=visit_id, state="left" if reason == Reason.LEFT else "completed")
         return VisitStatus(id=visit_id, state="unknown")

@@ -19,7 +19,7 @@ class CookieOptions(TypedDict, total=False):
     path: str
     samesite: Literal["lax", "strict", "none"]
     secure: bool | None
-    """None sets Secure on requests that came over HTTPS."""
+    """None sets Secure on requests that came over HTTPS, and wherever another attribute needs it."""
     partitioned: bool
     max_age: options.Duration | None
 
@@ -41,6 +41,8 @@ class CookiePolicy:
         samesite = str(given.get("samesite", "lax")).lower()
         options.one_of("cookie samesite", samesite, ("lax", "strict", "none"))
         self._secure = options.one_of("cookie secure", given.get("secure"), (True, False, None))
+        if self._secure is None and (samesite == "none" or given.get("partitioned")):
+            self._secure = True  # browsers drop such a cookie otherwise
 
         attributes = [f"Path={_matching('path', given.get('path', '/'), r'/[!-:<-~]*')}"]
         if (domain := given.get("domain")) is not None:

@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import Send
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.feature import Panel
+from waitroom_mw.feature import Host, Panel
 from waitroom_mw.queue.protocol import Ask, End, Intent, Pass, Reason
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
@@ -52,6 +52,15 @@ class OnePerAccount(SaleFeature):
             raise options.bad("login_url", login_url, 'use an address such as "/login"')
         self._login_url = login_url
         self._known: Recent[str, bool] = Recent(KNOWN)  # ids of holders
+
+    def install(self, host: Host) -> None:
+        super().install(host)
+        guard = host.paths.gating(self._login_url)
+        for room in self.rooms:
+            if guard and guard.room == room.name and not room.key:
+                fix = f"{room!r} guards it, so nobody could log in: add its path to exclude"
+                raise options.bad("login_url", self._login_url, fix)
+            host.doors.pages[room.name].reword("reason_left", "reason_moved")
 
     async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
         row = await self._row_of(gate, arrival.request)

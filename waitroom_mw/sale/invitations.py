@@ -45,12 +45,15 @@ class Invitations(SaleFeature):
         expires_in: Duration = links.WEEK,
         root_path: str = "",
     ) -> str:
-        """A link that joins `room`, by default the first, and then leads to `url`."""
+        """A link that joins `room`, and then leads to `url`. Where there is one room, it needs no name."""
         if not hasattr(self, "host"):
             raise ConfigError("Invitations has no middleware yet: start the app, or use invitation_link()")
-        room = room or self.rooms[0].name
+        names = [it.name for it in self.rooms]
+        if not room and len(names) > 1:
+            raise options.bad("room", room, f"name the one that the link joins: {', '.join(names)}")
+        room = room or names[0]
         family, _, key = room.partition(".")
-        options.only([family], [it.name for it in self.rooms], "room")
+        options.only([family], names, "room")
         if bool(key) != bool(self.host.rooms[family].key):
             raise options.bad(
                 "room", room, f"use {family!r}" if key else f"name one line, as in '{family}.7'"

@@ -151,6 +151,13 @@ class Page:
     def text(self, request: Request) -> Mapping[str, str]:
         return self.languages.texts[self.languages.choose(request.headers)]
 
+    def reword(self, name: str, instead: str) -> None:
+        """For a feature under which one text would mislead."""
+        for text in self.languages.texts.values():
+            text[name] = text[instead]
+        if self._stencils:
+            self._stencils.cache_clear()
+
     def _html(self, shape: _Shape, **values: object) -> str:
         text = self.languages.texts[shape.lang]
         for_script = {name: each for name, each in text.items() if name.startswith(_SCRIPT_TEXTS)}

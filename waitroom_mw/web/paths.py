@@ -58,6 +58,11 @@ class Paths:
     def route(self, path: str, root: str) -> Guarded | Own | None:
         return self._cached(path, root) if len(path) <= CACHED_LENGTH else self._route(path, root)
 
+    def gating(self, url: str | None) -> Guarded | None:
+        """What would stand between a visitor and an address on this site."""
+        route = url and url.startswith("/") and self.route(url.partition("?")[0], "")
+        return route if isinstance(route, Guarded) and route.gated else None
+
     def _route(self, path: str, root: str) -> Guarded | Own | None:
         root = root.rstrip("/")
         inner = path.removeprefix(root) if (path + "/").startswith(root + "/") else path

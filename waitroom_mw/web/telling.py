@@ -18,13 +18,9 @@ def tell(gate: Gate, standing: Standing) -> tuple[str, float | None, str]:
         ttl, (status, members) = answer.ttl / 1000, _waiting(gate, answer.position)
     elif type(answer) is Pass:
         settings = line.settings
-        longest = settings.idle_timeout[1] * 1000
-        left = answer.lease if answer.lease > max(0, answer.stay) + longest else answer.stay  # on hold?
-        status, ttl = (
-            "pass",
-            pacing.heartbeat_ttl(settings, line.view.snapshot.idle_timeout or round(longest)),
-        )
-        members = f',"expires_in":{max(0, left) / 1000:.1f}'
+        timeout = line.view.snapshot.idle_timeout or round(settings.idle_timeout[1] * 1000)
+        status, ttl = "pass", pacing.heartbeat_ttl(settings, timeout)
+        members = f',"expires_in":{pacing.expires_in(settings, answer):.1f}'
     elif type(answer) is Full:
         status, ttl = "full", line.settings.poll_interval[1]
     elif type(answer) is Refusal:
