@@ -39,7 +39,8 @@ async def home(request: Request) -> Response:
     button = "Slow the database down" if query_time < 0.2 else "Mend the database"
     return HTMLResponse(
         f"<!doctype html><title>Shop</title><form method=post><button>{button}</button></form>"
-        '<p>Then watch <a href="/_waitroom/admin">the dashboard</a>.'
+        '<p>Then watch <a href="/_waitroom/admin">the dashboard</a>. Capacity falls within half a minute, '
+        "and takes some minutes to climb back."
     )
 
 

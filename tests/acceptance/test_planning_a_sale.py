@@ -65,6 +65,10 @@ def test_a_bad_option_is_one_line(arguments, cause):
     assert cause in fails("simulate", *arguments)
 
 
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path):
+    assert "no folder" in fails("simulate", "--html", tmp_path / "missing" / "sale.html")
+
+
 @pytest.mark.parametrize(
     ("text", "value"),
     [

@@ -6,6 +6,7 @@ import sys
 import httpx2
 import pytest
 
+from tests.conftest import on_redis
 from tests.support.command import fails, succeeds, waitroom
 from tests.support.processes import RedisServer, Uvicorn, eventually, free_port
 from tests.support.shop import SECRET, TOKEN
@@ -63,6 +64,18 @@ def test_doctor_passes_a_sound_deployment_and_leaves_no_visitor(app, store):
     assert "is gated" in report
     assert app.join()["status"] == "pass"
     assert "is not gated" in fails("doctor", f"{app.url}/search")
+
+
+@on_redis
+def test_doctor_finds_what_was_left_from_the_last_sale(app, store):
+    app.join()
+    assert "holds no room" in succeeds("doctor", "--namespace=other", WAITROOM_STORE=store)
+    succeeds("close", "Sold out", *app.flags)
+    report = succeeds("doctor", f"{app.url}/checkout", *app.flags)
+    assert "note  the mode of default is closed" in report
+    assert "Sold out" in report
+    succeeds("admit-everyone", *app.flags)
+    assert "everyone" in fails("doctor", *app.flags)
 
 
 def test_doctor_finds_a_dangerous_or_missing_redis(tmp_path):

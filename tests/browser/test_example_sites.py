@@ -9,7 +9,7 @@ import pytest
 import redis
 from playwright.sync_api import expect
 
-from tests.support.processes import ROOT, Process, free_port
+from tests.support.processes import ROOT, Process, eventually, free_port
 from tests.support.shop import SECRET, TOKEN
 from waitroom_mw.testing import RoomTester
 
@@ -191,3 +191,16 @@ def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
     for page in (guest, phone):
         click(page, "Buy a ticket")
         expect(page.get_by_role("heading")).to_have_text("Your ticket for Night of Lanterns")
+
+
+def test_a_slow_database_opens_an_incident(example, new_page, caplog):
+    url, room = example("monitoring")
+    page = new_page()
+    page.goto(url)
+    click(page, "Slow the database down")
+    expect(page.get_by_role("button")).to_have_text("Mend the database")
+    page.goto(f"{url}/checkout")
+    room.tick()
+    room.advance(40)
+    room.tick()
+    eventually(lambda: "OPEN Queries are slow" in caplog.text)

@@ -12,7 +12,8 @@ from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.http import Response, UnreachableError, fetch
 
-Finding = tuple[bool, str, str]  # whether it is well, what was found, and the fix if it is not
+Finding = tuple[bool | None, str, str]  # whether it is well (None: it may be meant), what was found, the fix
+_VERDICTS = {True: "ok", None: "note", False: "FAIL"}
 
 
 @click.command()
@@ -27,12 +28,12 @@ def doctor(page: str | None, url: str | None, store: str | None, namespace: str,
     if not page and not store:
         raise click.UsageError("give a protected URL, or --store, or both")
     findings = [
-        *(_redis(OnRedis(store, namespace)) if store else ()),
+        *(_redis(OnRedis(store, namespace)) if store else [(None, "Redis is not checked", "give --store")]),
         *(_page(page, url_prefix) if page else ()),
     ]
     for well, found, fix in findings:
-        click.echo(f"ok    {found}" if well else f"FAIL  {found}: {fix}")
-        problems += [] if well else [found]
+        click.echo(f"{_VERDICTS[well]:<5} {found}" + ("" if well else f": {fix}"))
+        problems += [found] if well is False else []
     if problems:
         raise click.ClickException("; ".join(problems))
 
@@ -53,6 +54,18 @@ def _redis(target: OnRedis) -> Iterator[Finding]:
     if limit := info.get("maxmemory"):
         used = info["used_memory"] / limit
         yield used < 0.8, f"{used:.0%} of its memory is in use", "raise maxmemory"
+    yield from _rooms(target)
+
+
+def _rooms(target: OnRedis) -> Iterator[Finding]:
+    if not (rooms := target.rooms()):
+        yield None, "it holds no room", "has the app started, and are --store and --namespace its own?"
+    for room in rooms:
+        status = target.call(room, "GET")
+        well = {"open": True, "everyone": False}.get(status["mode"])
+        yield well, f"the mode of {room} is {status['mode']}", "waitroom resume undoes that"
+        if status["message"]:
+            yield None, f"{room} shows the message {status['message']!r}", "is that still meant?"
 
 
 def _page(url: str, url_prefix: str) -> Iterator[Finding]:
@@ -67,6 +80,8 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
         yield False, f"{url} gave {first.status} and is not gated", "check paths, and purge any cache"
         return
     yield True, f"{url} is gated", ""
+    if first.headers.get("waitroom-status") == "closed":
+        yield None, "it gives no tickets now", "check it again when it does"
     control = first.headers.get("cache-control", "missing")
     private = bool(re.search("private|no-store", control))
     yield private, f"its Cache-Control is {control}", "a proxy changes it"

@@ -16,6 +16,7 @@ from waitroom_mw.cli.output import table
 from waitroom_mw.cli.scenarios import F, scenario_options, take_scenario
 from waitroom_mw.queue import typed
 from waitroom_mw.queue.settings import NAMES, TIMES, Settings
+from waitroom_mw.runtime import options
 from waitroom_mw.simulator import Crowd, Report, showing
 
 QUIET_FOR = 1  # seconds before a run counts as long
@@ -49,10 +50,16 @@ def _parsed(context: click.Context, option: click.Parameter, text: str) -> objec
     return typed.parse(text)
 
 
+def _in_a_folder(context: click.Context, option: click.Parameter, file: Path | None) -> Path | None:
+    if file and not file.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {file.parent}")
+    return file
+
+
 def report_options(command: F) -> F:
     page = click.Path(dir_okay=False, writable=True, path_type=Path)
-    command = click.option("--html", type=page, help="Write a report with charts to this file.")(command)
-    return click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")(command)
+    html = click.option("--html", type=page, callback=_in_a_folder, help="Write a report with charts here.")
+    return click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")(html(command))
 
 
 _ROOM = {name: "The room's setting." for name in NAMES if name not in TIMES}
@@ -76,13 +83,13 @@ def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
 @click.command()
 @click.argument("url")
 @typed_options(_CROWD, Crowd(visitors=100, arrival=10, stay=5))
-@click.option("--duration", type=click.FloatRange(1, 3600), default=300, help="Stop after these seconds.")
+@click.option("--duration", default="5m", metavar="N", callback=_parsed, help="Stop after this time.")
 @click.option("--capacity", type=click.IntRange(1), help="For slot use; else the most seen inside.")
 @click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
 @report_options
 def loadtest(
     url: str,
-    duration: float,
+    duration: object,
     capacity: int | None,
     url_prefix: str,
     as_json: bool,
@@ -94,10 +101,10 @@ def loadtest(
         from waitroom_mw.simulator.loadtest import LoadTest
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error}: install waitroom-mw[loadtest]") from None
-    crowd = Crowd(**given)
+    crowd, seconds = Crowd(**given), options.seconds("duration", duration, 1, 3600)
     test = LoadTest(url, crowd, url_prefix=url_prefix, capacity=capacity)
     with _progress(crowd.visitors) as progress:
-        report = asyncio.run(test.run(duration, progress))
+        report = asyncio.run(test.run(seconds, progress))
     _show(report, "Load test", as_json, html)
 
 

@@ -32,7 +32,7 @@ class Scenario:
         options.number("others", self.others, 0.01, 0.99)
         options.number("until", self.until, 1, 7 * 86_400, "seconds")
         if (self.adaptive or self.informed) and not self.app:
-            raise ConfigError("adaptive and informed need an app to follow: give app_capacity")
+            raise ConfigError("adaptive and informed need an app to follow: give --app-capacity")
 
 
 class Steering:
