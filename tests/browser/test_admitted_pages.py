@@ -73,6 +73,20 @@ def test_under_a_csp_the_page_hears_of_max_stay_in_time(site, new_page, policy):
     expect(page).to_have_title("25")
 
 
+@on_embedded
+def test_a_heartbeat_that_fails_behind_a_join_does_not_end_the_polls(lapsed):
+    _, room, page = lapsed
+    page.evaluate("""async () => {
+        const failure = () => new Promise((resolve) => waitroom.on("error", resolve));
+        await failure();
+        waitroom.wait().then(() => document.title = "back in");
+        dispatchEvent(new Event("online"));
+        await failure();
+    }""")
+    room.drain()
+    expect(page).to_have_title("back in")
+
+
 def test_a_single_page_app_joins_waits_and_completes(site, new_page):
     url, room = site(build_app(Route("/app", lambda request: HTMLResponse(f"<!doctype html>{script_tag()}"))))
     room.fill(waiting=1)

@@ -9,6 +9,7 @@
   const REQUEST_TIMEOUT = 8000;
   const LONGEST_BACK_OFF = 15;
   const WARN_BEFORE = 30; // seconds before max_stay
+  const NEXT = { pass: "alive", wait: "poll", early: "poll", challenge: null, none: null }; // to send, by status
 
   window.waitrooms ??= {};
   const room = base.pathname.split("/").at(-2);
@@ -106,7 +107,9 @@
         const backOff = Math.min(LONGEST_BACK_OFF, 2 ** failures++) * (0.5 + Math.random() / 2);
         // A holder has only the idle timeout to get through in.
         const delay = state?.status === "pass" ? Math.min(backOff, state.ttl) : backOff;
-        alarm.set(delay, () => quietly(action));
+        // A heartbeat may have been queued behind the join that put the visitor in line.
+        const retry = action === "alive" ? (NEXT[state?.status] ?? action) : action;
+        alarm.set(delay, () => quietly(retry));
         emit("error", error);
         throw error;
       }
@@ -142,7 +145,7 @@
     if (ticket && crossOrigin) stored.set(ticket);
     const before = state?.status;
     [state, answeredAt, failures] = [answer, Date.now(), 0];
-    const next = { pass: "alive", wait: "poll", early: "poll", challenge: null, none: null }[answer.status];
+    const next = NEXT[answer.status];
     alarm.set(next === null ? null : answer.ttl, () => quietly(next === undefined ? "join" : next));
     if (answer.status === "challenge") solve(answer);
 
