@@ -81,4 +81,4 @@ class History:
         return int(self.samples[-1].time // STEP) if self.samples else 0
 
     def _now(self) -> float:
-        return self._room.line.view.time() / 1000
+        return self._room.line.view.seconds()

@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 import click
 
-from waitroom_mw.cli.targets import OnRedis, namespace_option, store_option
+from waitroom_mw.cli.targets import OnRedis, namespace_option, prefix_option, store_option
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.http import Response, UnreachableError, fetch
@@ -21,7 +21,7 @@ _VERDICTS = {True: "ok", None: "note", False: "FAIL"}
 @click.option("--url", hidden=True)
 @store_option
 @namespace_option
-@click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
+@prefix_option
 def doctor(page: str | None, url: str | None, store: str | None, namespace: str, url_prefix: str) -> None:
     """Check Redis, and that a protected URL is really gated and not cached."""
     page, problems = page or url, []

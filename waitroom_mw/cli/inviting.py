@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from waitroom_mw.cli.targets import OverHttp, namespace_option, the_room, token_option, url_option
+from waitroom_mw.cli.targets import (
+    OverHttp,
+    namespace_option,
+    prefix_option,
+    the_room,
+    token_option,
+    url_option,
+)
 from waitroom_mw.queue import typed
 from waitroom_mw.sale import invitation_link
 
@@ -15,7 +22,7 @@ from waitroom_mw.sale import invitation_link
 @click.option("--uses", type=click.IntRange(1), default=1, help="How many visitors one link lets in line.")
 @click.option("--expires-in", default="7d", metavar="TIME", help="Such as 90m, 12h or 30d.")
 @click.option("--count", type=click.IntRange(1, 1_000_000), default=1, help="How many links to print.")
-@click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
+@prefix_option
 @namespace_option
 @url_option
 @token_option

@@ -14,6 +14,7 @@ import click
 from waitroom_mw import simulator
 from waitroom_mw.cli.output import table
 from waitroom_mw.cli.scenarios import F, scenario_options, take_scenario
+from waitroom_mw.cli.targets import prefix_option
 from waitroom_mw.queue import typed
 from waitroom_mw.queue.settings import NAMES, TIMES, Settings
 from waitroom_mw.runtime import options
@@ -85,7 +86,7 @@ def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
 @typed_options(_CROWD, Crowd(visitors=100, arrival=10, stay=5))
 @click.option("--duration", default="5m", metavar="N", callback=_parsed, help="Stop after this time.")
 @click.option("--capacity", type=click.IntRange(1), help="For slot use; else the most seen inside.")
-@click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
+@prefix_option
 @report_options
 def loadtest(
     url: str,

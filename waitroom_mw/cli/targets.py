@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 store_option = click.option("--store", envvar="WAITROOM_STORE", show_envvar=True, help="The app's Redis URL.")
 namespace_option = click.option("--namespace", default="waitroom", help="The app's namespace.")
+prefix_option = click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
 url_option = click.option("--url", envvar="WAITROOM_URL", show_envvar=True, help="The app, or its dashboard.")
 token_option = click.option("--token", envvar="WAITROOM_ADMIN_TOKEN", show_envvar=True, help="For --url.")
 

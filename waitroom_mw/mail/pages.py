@@ -40,12 +40,12 @@ class Pages:
 
     def _fragment(self, offered: bool, language: str, base_url: str) -> str:
         """Until mail is offered there is only the script, which then fetches the form."""
-        text = self._languages.texts[self._languages.choose({b"accept-language": language.encode()})]
+        text = self._languages.text({b"accept-language": language.encode()})
         form = self._form.render(text=text, base_url=base_url, inline=True) if offered else ""
         return form + str(Markup('<script src="{}{}" defer></script>').format(base_url, SCRIPT.url))
 
     def _text(self, request: Request) -> Mapping[str, str]:
-        return self._languages.texts[self._languages.choose(request.headers)]
+        return self._languages.text(request.headers)
 
     def _registry(self, gate: Gate) -> Registry:
         return self._registries[gate.room.family]

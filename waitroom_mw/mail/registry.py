@@ -64,7 +64,7 @@ class Registry:
         self.counts = room.table("mail-counts")
 
     def now(self) -> float:
-        return self.room.line.view.time() / 1000
+        return self.room.line.view.seconds()
 
     def line(self, key: str) -> Room:
         return self.room[key] if key else self.room

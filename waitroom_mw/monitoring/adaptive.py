@@ -66,7 +66,7 @@ class AdaptiveCapacity(Feature):
         table, governor = room.table("adaptive"), self._governor
         text = await table.get("course")
         await room.line.refresh()
-        now, document = room.line.view.time() / 1000, room.line.document
+        now, document = room.line.view.seconds(), room.line.document
         since, before, stored = json.loads(text) if text else (0, None, [0])
         if now < since + PERIOD:
             return

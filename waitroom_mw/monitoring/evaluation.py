@@ -34,7 +34,7 @@ class Evaluation:
         self._worker = new_id()
 
     def now(self) -> float:
-        return self._rooms[0].line.view.time() / 1000
+        return self._rooms[0].line.view.seconds()
 
     async def send(self, id: str, batch: str) -> None:
         await self.batches.put(id, batch, BATCH_KEPT, round(self.now() * 1000))

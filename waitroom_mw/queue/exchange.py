@@ -58,7 +58,7 @@ class Exchange:
 
     def limits(self, document: Document) -> Limits:
         view = self._view
-        return pacing.limits(document, view.time() / 1000, view.snapshot.waiting, view.outlook.outflow)
+        return pacing.limits(document, view.seconds(), view.snapshot.waiting, view.outlook.outflow)
 
     async def run(
         self,

@@ -61,7 +61,7 @@ class Line:
     def phase(self) -> Phase:
         document = self.exchange.document
         timed = document.settings.opens_at or document.settings.closes_at
-        return document.phase(self.view.time() / 1000) if timed else document.mode
+        return document.phase(self.view.seconds()) if timed else document.mode
 
     @property
     def has_news(self) -> bool:

@@ -25,6 +25,10 @@ class View:
             return round(self._clock.time() * 1000)
         return self.snapshot.time + round((self._clock.monotonic() - self._seen_at) * 1000)
 
+    def seconds(self) -> float:
+        """`time`, in seconds."""
+        return self.time() / 1000
+
     def memory(self, revision: int) -> Memory:
         seen = self.snapshot
         return Memory(seen.epoch, seen.stamp, self._heads[0][1] if self._heads else 0, seen.floor, revision)

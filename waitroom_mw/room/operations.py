@@ -112,7 +112,7 @@ class Operations:
         line = self.line
         await line.flush()  # a value is checked against the settings in force
         self._require_store()
-        await line.configure(lambda document: document.edited(line.view.time() / 1000, **parts(document)))
+        await line.configure(lambda document: document.edited(line.view.seconds(), **parts(document)))
 
     def _require_store(self) -> None:
         if self.line.offline:

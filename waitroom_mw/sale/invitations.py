@@ -104,7 +104,7 @@ class Invitations(SaleFeature):
         if invitation is None:
             return await _turn_down(gate, request, send, 400, "invitation_invalid")
         await gate.line.refresh()
-        if invitation.expires_at <= gate.line.view.time() / 1000:
+        if invitation.expires_at <= gate.line.view.seconds():
             return await _turn_down(gate, request, send, 410, "invitation_expired")
         if request.method != "POST":
             action = gate.url(request, f"invite?{urlencode({'token': token, 'click': new_id()})}")
@@ -140,7 +140,7 @@ class Invitations(SaleFeature):
         if first := await table.get(click):
             return await gate.join(Arrival(request, earlier, first, rank))
 
-        lasts = invitation.expires_at - gate.line.view.time() / 1000 + 60
+        lasts = invitation.expires_at - gate.line.view.seconds() + 60
         if await table.add(invitation.id, 1, lasts, invitation.uses) > invitation.uses:
             return None
         await table.put(click, arrival.id, DOUBLE_CLICK)

@@ -98,7 +98,7 @@ class PassLimit(SaleFeature):
         return None
 
     def _now(self) -> float:
-        return self.rooms[0].line.view.time() / 1000
+        return self.rooms[0].line.view.seconds()
 
     def _current(self) -> _Window:
         number = int(self._now() // self._per)

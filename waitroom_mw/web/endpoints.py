@@ -6,14 +6,20 @@ from starlette.types import Send
 
 from waitroom_mw.queue.protocol import Intent, Pass, Reason
 from waitroom_mw.runtime.signing import new_id
-from waitroom_mw.web.answers import JSON, NO_STORE, cors, redirect, respond, respond_asset, respond_error
+from waitroom_mw.web.answers import (
+    cors,
+    redirect,
+    respond,
+    respond_asset,
+    respond_error,
+    respond_json,
+)
 from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.gate import ACT, POLL
 from waitroom_mw.web.page import Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
 from waitroom_mw.web.standing import Arrival
-from waitroom_mw.web.telling import to_json
 
 ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
 _ENDINGS = {"complete": Reason.COMPLETED, "leave": Reason.LEFT}
@@ -95,17 +101,14 @@ async def _wait(door: Door, request: Request, send: Send) -> None:
 
 async def _forms(door: Door, request: Request, send: Send) -> None:
     """What the heartbeat script needs when it has to hold a form back."""
-    languages, room = door.gate.page.languages, door.room
-    text = languages.texts[languages.choose(request.headers)]
+    text, room = door.gate.page.text(request), door.room
     body = {
         "root": request.root,
         "paths": [prefix.shape for prefix in room.paths],
         "exclude": [prefix.shape for prefix in room.exclude],
         "text": {name: text[name] for name in ("holding", "holding_position")},
     }
-    await respond(
-        request, send, 200, to_json(body).encode(), [JSON, NO_STORE, *cors(door.gate.site, request)]
-    )
+    await respond_json(door.gate, request, send, 200, **body)
 
 
 def _trip(request: Request) -> Trip:

@@ -39,6 +39,9 @@ class Languages:
     def choose(self, headers: Mapping[bytes, bytes]) -> str:
         return self._cached(headers.get(b"accept-language", b"")[:200])
 
+    def text(self, headers: Mapping[bytes, bytes]) -> Mapping[str, str]:
+        return self.texts[self.choose(headers)]
+
     def _choose(self, header: bytes) -> str:
         wanted = [
             (float(quality or 1), tag.lower()) for tag, quality in _WANTED.findall(header.decode("latin-1"))

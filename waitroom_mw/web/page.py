@@ -149,7 +149,7 @@ class Page:
         return html.encode(), _headers(language, nonce)
 
     def text(self, request: Request) -> Mapping[str, str]:
-        return self.languages.texts[self.languages.choose(request.headers)]
+        return self.languages.text(request.headers)
 
     def reword(self, name: str, instead: str) -> None:
         """For a feature under which one text would mislead."""

@@ -43,7 +43,7 @@ def _waiting(gate: Gate, position: int) -> tuple[str, str]:
         return phase, ""
     if phase == "early":
         opens_at = gate.line.settings.opens_at or 0
-        return phase, f',"opens_at":{opens_at},"opens_in":{max(0, opens_at - view.time() / 1000):.1f}'
+        return phase, f',"opens_at":{opens_at},"opens_in":{max(0, opens_at - view.seconds()):.1f}'
     if not position:
         return "wait", ',"position":null,"waiting":null,"eta":null'
     members = f',"position":{position},"waiting":{max(view.snapshot.waiting, position)}'
