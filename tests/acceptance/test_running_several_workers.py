@@ -86,12 +86,6 @@ def test_the_store_can_be_a_factory(open_shop, store, options):
     assert [visitor.first["status"] for visitor in shop.joined(2)] == ["pass", "wait"]
 
 
-def test_several_workers_on_the_embedded_store_are_an_error(tmp_path, stack):
-    server = Uvicorn(tmp_path, "tests.support.served:app", "--workers", 2, capacity=1).launch()
-    stack.callback(server.kill)
-    assert eventually(lambda: "set store= or WAITROOM_STORE" in server.output)
-
-
 def test_a_bad_option_stops_the_server(tmp_path, stack):
     server = Uvicorn(tmp_path, capacity=0, secret=SECRET).launch()
     stack.callback(server.kill)

@@ -5,20 +5,33 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 from waitroom_mw.errors import ConfigError
 
 
 def require_one_process(purpose: str) -> None:
-    """Raise if a sibling worker has started the embedded store for the same purpose."""
-    # Only a server's workers are siblings. Two programs started from one shell are not.
-    is_worker = multiprocessing.parent_process() or "gunicorn" in os.environ.get("SERVER_SOFTWARE", "")
-    if is_worker and not _first_among_siblings(purpose, os.getpid()):
+    """Raise if the server runs several workers, each with an embedded store for this purpose."""
+    if _has_siblings(purpose):
         raise ConfigError(
             "store=None: the embedded store is one process, but this server runs several workers, and "
             "each would keep state of its own. Run one worker, or set store= or WAITROOM_STORE to a Redis URL"
         )
+
+
+def _has_siblings(purpose: str) -> bool:
+    # To reload, gunicorn and granian start the new worker while the old one still serves, which a lock would
+    # take for two workers. Neither tells the app how many it runs, but both are on the stack below us.
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module == "gunicorn.arbiter":
+            return bool(frame.f_locals["self"].num_workers > 1)
+        if module.startswith("granian.server") and "worker_id" in frame.f_locals:
+            return bool(frame.f_locals["worker_id"] > 1)  # a new worker gets the number of the old one
+    # Only a server's workers are siblings. Two programs started from one shell are not.
+    is_worker = multiprocessing.parent_process() or "gunicorn" in os.environ.get("SERVER_SOFTWARE", "")
+    return bool(is_worker) and not _first_among_siblings(purpose, os.getpid())
 
 
 @functools.cache
