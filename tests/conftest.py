@@ -18,6 +18,8 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith("WAITROOM_")]:
     del os.environ[name]
+# Or each of the hundreds of processes that the tests start would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture
