@@ -7,6 +7,9 @@ import click
 from waitroom_mw.cli import doctor, inviting, planning, replay, steering
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 
+# Before 8.2, click prints the help itself and has no such error.
+_NO_ARGUMENTS: type[click.UsageError] | tuple[()] = getattr(click.exceptions, "NoArgsIsHelpError", ())
+
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="waitroom-mw")
@@ -29,7 +32,7 @@ def main() -> None:
     """Every error is one line, with a non-zero exit status."""
     try:
         sys.exit(waitroom.main(prog_name="waitroom", standalone_mode=False))
-    except click.exceptions.NoArgsIsHelpError as error:
+    except _NO_ARGUMENTS as error:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
