@@ -17,7 +17,7 @@ from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import End, Intent, Pass, Reason, Wait
 from waitroom_mw.room import Room, RoomOptions
 from waitroom_mw.runtime import lifespan, options
-from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT, Backend
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions
 from waitroom_mw.runtime.one_process import require_one_process
@@ -47,6 +47,7 @@ class WaitingRoomMiddleware:
         *,
         rooms: Sequence[Room] | None = None,
         store: str | ClientFactory | None = None,
+        store_timeout: options.Duration = DEFAULT_TIMEOUT,
         secret: SecretOption | None = None,
         enabled: bool | None = None,
         namespace: str = "waitroom",
@@ -64,7 +65,9 @@ class WaitingRoomMiddleware:
         self.error: ConfigError | None = None
         try:
             self.enabled = _enabled(enabled)
-            self.backend = Backend.open(store, namespace, clock, embedded=not self.enabled)
+            self.backend = Backend.open(
+                store, namespace, clock, embedded=not self.enabled, timeout=store_timeout
+            )
             site = Site(
                 secrets=_secrets(secret, self.backend),
                 namespace=namespace,
@@ -113,7 +116,7 @@ class WaitingRoomMiddleware:
             return await self.app(scope, receive, send)
         if scope["type"] == "lifespan":
             return await lifespan.serve_lifespan(
-                self.app, scope, receive, send, start=self._start, stop=self._stop
+                self.app, scope, receive, send, start=self._start_up, stop=self._stop
             )
         if not self._background.running:
             self._start()
@@ -174,6 +177,10 @@ class WaitingRoomMiddleware:
         if not self.backend.redis:
             require_one_process(self.backend.namespace)
         self._background.start()
+
+    async def _start_up(self) -> None:
+        self._start()
+        await self.backend.connect()
 
     async def _stop(self) -> None:
         await self._background.stop()

@@ -17,6 +17,8 @@ from waitroom_mw.runtime.http import fetch
 
 T = TypeVar("T")
 
+TIMEOUT = 2  # an operator may be further from Redis than the workers are
+
 store_option = click.option("--store", envvar="WAITROOM_STORE", show_envvar=True, help="The app's Redis URL.")
 namespace_option = click.option("--namespace", default="waitroom", help="The app's namespace.")
 prefix_option = click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
@@ -63,7 +65,7 @@ class OverHttp:
 
 class OnRedis:
     def __init__(self, store: str, namespace: str) -> None:
-        self.backend = Backend.open(store, namespace, None)
+        self.backend = Backend.open(store, namespace, None, timeout=TIMEOUT)
         logging.getLogger("waitroom_mw").setLevel(logging.CRITICAL)  # the command's one line says it
 
     def rooms(self) -> list[str]:
@@ -78,6 +80,7 @@ class OnRedis:
     def run(self, work: Callable[[], Awaitable[T]]) -> T:
         async def and_close() -> T:
             try:
+                await self.backend.connect()
                 return await work()
             finally:
                 await self.backend.close()

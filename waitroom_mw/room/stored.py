@@ -8,18 +8,15 @@ from waitroom_mw.queue.stores import redis_key
 from waitroom_mw.room.room import Room
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
-from waitroom_mw.runtime.redis_urls import Client
 
 
 async def room_names(backend: Backend) -> list[str]:
     assert backend.redis
     pattern = redis_key(backend, "*", "meta")
 
-    async def scan(client: Client) -> list[bytes]:
-        return [key async for key in client.scan_iter(pattern, count=5000)]
-
     await Breaker(backend.redis, "this command").call(lambda client: client.ping())
-    keys = await scan(backend.redis.pool().client)  # no deadline: a large Redis takes a while
+    async with backend.redis.factory() as client:  # with no deadline: a large Redis takes a while
+        keys = [key async for key in client.scan_iter(pattern, count=5000)]
     return sorted({found[1] for key in keys if (found := re.search(r"\{(.+)\}:meta$", _text(key)))})
 
 
@@ -29,7 +26,8 @@ async def stored_room(backend: Backend, name: str) -> Room:
     breaker = Breaker(backend.redis, "this command")
 
     async def document(line: str) -> Document:
-        text = await breaker.call(lambda client: client.hget(redis_key(backend, line, "meta"), "document"))
+        key = redis_key(backend, line, "meta")
+        text = await breaker.call(lambda client: client.hget(key, "document"), key)
         if not text:
             raise ConfigError(f"no room {line!r} in namespace {backend.namespace!r}: has the app started?")
         return Document.load(_text(text))

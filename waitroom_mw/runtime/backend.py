@@ -9,6 +9,7 @@ from waitroom_mw.runtime.connection import Connections
 from waitroom_mw.runtime.redis_urls import ClientFactory
 
 KEY_FORMAT = "v1"
+DEFAULT_TIMEOUT = 0.6
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,13 @@ class Backend:
 
     @classmethod
     def open(
-        cls, store: str | ClientFactory | None, namespace: str, clock: Clock | None, *, embedded: bool = False
+        cls,
+        store: str | ClientFactory | None,
+        namespace: str,
+        clock: Clock | None,
+        *,
+        embedded: bool = False,
+        timeout: options.Duration = DEFAULT_TIMEOUT,
     ) -> "Backend":
         """Check the options. Nothing connects until it is needed."""
         if not isinstance(namespace, str) or not re.fullmatch(r"[\w.:-]{1,64}", namespace, re.ASCII):
@@ -28,7 +35,9 @@ class Backend:
         if clock is not None and not isinstance(clock, Clock):
             raise options.bad("clock", clock, "use waitroom_mw.testing.ManualClock(), or leave it out")
         store = store or options.environment("WAITROOM_STORE")
-        return cls(Connections.to(store) if store and not embedded else None, namespace, clock or Clock())
+        timeout = options.seconds("store_timeout", timeout, 0.05, 30)
+        redis = Connections.to(store, timeout) if store and not embedded else None
+        return cls(redis, namespace, clock or Clock())
 
     def key(self, tag: str, *parts: str) -> str:
         """A Redis key. Those of one `tag` lie on one node of a cluster."""
@@ -37,6 +46,11 @@ class Backend:
     def script_time(self) -> int:
         """The time to give a script, in microseconds. With 0 it reads the clock of Redis."""
         return round(self.clock.time() * 1e6) if self.clock.manual else 0
+
+    async def connect(self) -> None:
+        """Give a slow handshake its time before the first call. It does not raise in an outage."""
+        if self.redis:
+            await self.redis.pool().connect()
 
     async def close(self) -> None:
         if self.redis:

@@ -2,50 +2,31 @@
 
 import asyncio
 import contextlib
+import functools
 import weakref
 from typing import ClassVar
 
-import anyio
 from redis.asyncio import Redis, RedisCluster
+from redis.exceptions import NoPermissionError, SlotNotCoveredError
 
 from waitroom_mw.errors import ConfigError
+from waitroom_mw.runtime.pool import Pool
 from waitroom_mw.runtime.redis_urls import Client, ClientFactory, client_factory
-from waitroom_mw.runtime.tasks import spawn
-
-CONNECTIONS = 8  # calls in flight on one loop; more wait their turn, so a busy pool is no error
-
-
-class Pool:
-    """One client on one event loop. It closes when the loop ends, or once it is retired and idle."""
-
-    def __init__(self, client: Client) -> None:
-        self.client = client
-        self.turns = asyncio.Semaphore(CONNECTIONS)
-        self.retired = asyncio.Event()
-        self.closed = spawn(self._close_at_the_end())
-
-    async def _close_at_the_end(self) -> None:
-        try:
-            await self.retired.wait()
-            for _ in range(CONNECTIONS):
-                await self.turns.acquire()
-        finally:
-            self.retired.set()
-            with anyio.move_on_after(1, shield=True), contextlib.suppress(Exception):
-                await self.client.aclose()
 
 
 class Connections:
-    """A connection belongs to the loop that opened it, so each loop gets a pool of its own."""
+    """One pool for each node of a cluster, and for each event loop: a connection belongs to its loop."""
 
     _shared: ClassVar[weakref.WeakValueDictionary[object, "Connections"]] = weakref.WeakValueDictionary()
 
-    def __init__(self, factory: ClientFactory) -> None:
-        self._factory = factory
-        self._pools: dict[asyncio.AbstractEventLoop, Pool] = {}
+    def __init__(self, factory: ClientFactory, timeout: float) -> None:
+        self.factory = factory
+        self.timeout = timeout
+        self._pools: dict[tuple[asyncio.AbstractEventLoop, str], Pool] = {}
+        self._cluster: RedisCluster | None = None  # the last to connect, which knows where keys lie
 
     @classmethod
-    def to(cls, store: str | ClientFactory) -> "Connections":
+    def to(cls, store: str | ClientFactory, timeout: float) -> "Connections":
         if isinstance(store, str):
             store = store.strip()
         elif not callable(store):
@@ -57,18 +38,34 @@ class Connections:
         if not isinstance(client := factory(), Redis | RedisCluster):
             kind = f"{type(client).__module__}.{type(client).__name__}"
             raise ConfigError(f"store returned a {kind}: return a redis.asyncio Redis or RedisCluster")
-        return cls._shared.setdefault(store, cls(factory))
+        return cls._shared.setdefault((store, timeout), cls(factory, timeout))
 
-    def pool(self) -> Pool:
-        loop = asyncio.get_running_loop()
-        pool = self._pools.get(loop)
-        if pool is None or pool.retired.is_set():
-            self._pools = {other: its for other, its in list(self._pools.items()) if not other.is_closed()}
-            pool = self._pools[loop] = Pool(self._factory())
+    def pool(self, key: str | None = None) -> Pool:
+        """The connections to the server that has `key`."""
+        where = asyncio.get_running_loop(), self._node(key)
+        pool = self._pools.get(where)
+        if pool is None:
+            self._pools = {other: its for other, its in list(self._pools.items()) if not other[0].is_closed()}
+            pool = self._pools[where] = Pool(self.factory, functools.partial(self._greet, key), self.timeout)
         return pool
 
     async def close(self) -> None:
         """Close this loop's connections. A later call opens new ones."""
-        if pool := self._pools.pop(asyncio.get_running_loop(), None):
-            pool.retired.set()
-            await pool.closed
+        for where in list(self._pools):
+            if where[0] is asyncio.get_running_loop():
+                await self._pools.pop(where).close()
+
+    def _node(self, key: str | None) -> str:
+        if self._cluster is None or key is None:
+            return ""
+        try:
+            node = self._cluster.get_node_from_key(key)
+        except SlotNotCoveredError:
+            return ""
+        return node.name if node else ""
+
+    async def _greet(self, key: str | None, client: Client) -> None:
+        with contextlib.suppress(NoPermissionError):  # a refusal proves the connection too
+            await (client.exists(key) if key else client.ping())
+        if isinstance(client, RedisCluster):
+            self._cluster = client

@@ -34,7 +34,7 @@ async def serve_lifespan(
     receive: Receive,
     send: Send,
     *,
-    start: Callable[[], None],
+    start: Callable[[], Awaitable[None]],
     stop: Callable[[], Awaitable[None]],
 ) -> None:
     """Pass the lifespan on to `app`, and answer it here if `app`, like Django, has none."""
@@ -51,7 +51,7 @@ async def serve_lifespan(
         await send(message)
 
     try:
-        start()
+        await start()
     except ConfigError as error:
         await refuse(error, scope, receive, send)
     try:

@@ -18,7 +18,7 @@ from waitroom_mw.runtime.breaker import Breaker, Script
 BATCH = 128
 SWEEP = 200
 ANY = 2**53  # no score or count is higher
-_SCRIPT = Script("waitroom_mw.runtime", "table.lua")
+_SCRIPT = Script("waitroom_mw.runtime", "table.lua", frees_memory=True)
 
 
 class Row(NamedTuple):

@@ -93,7 +93,7 @@ class SessionMiddleware:
             await lifespan.refuse(self._error, scope, receive, send)
         if scope["type"] == "lifespan":
             return await lifespan.serve_lifespan(
-                self.app, scope, receive, send, start=self._start, stop=self._stop
+                self.app, scope, receive, send, start=self._start_up, stop=self._stop
             )
         if not self._background.running:
             self._start()
@@ -137,6 +137,10 @@ class SessionMiddleware:
         if not backend.redis:
             require_one_process(f"{backend.namespace}-sessions")
         self._background.start()
+
+    async def _start_up(self) -> None:
+        self._start()
+        await self._policy.store.backend.connect()
 
     async def _stop(self) -> None:
         await self._background.stop()

@@ -63,6 +63,11 @@ end
 local due = redis.call('ZRANGE', EXPIRIES, '-inf', whole(now), 'BYSCORE', 'LIMIT', 0, ARGV[3])
 if #due > 0 then remove(unpack(due)) end
 
-local results = {}
-for i, operation in ipairs(cjson.decode(ARGV[1])) do results[i] = operations[operation[1]](unpack(operation, 2)) end
+local batch, results = cjson.decode(ARGV[1]), {}
+for _, operation in ipairs(FULL and batch or {}) do
+  if operation[1] == 'add' or operation[1] == 'put' and operation[3] ~= '' then
+    return redis.error_reply('OOM there is no memory for a new row')
+  end
+end
+for i, operation in ipairs(batch) do results[i] = operations[operation[1]](unpack(operation, 2)) end
 return '[' .. table.concat(results, ',') .. ']'
