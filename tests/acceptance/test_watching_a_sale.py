@@ -1,6 +1,8 @@
 import hmac
 import json
+import os
 import threading
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -42,13 +44,14 @@ def webhook():
         def do_POST(self):
             server.posts.append((self.headers, self.rfile.read(int(self.headers["content-length"]))))
             self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.send_header("Retry-After", server.retry_after)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", free_port()), Handler) as server:
-        server.posts, server.statuses = [], []
+        server.posts, server.statuses, server.retry_after = [], [], 0
         server.url = f"http://127.0.0.1:{server.server_port}/a-secret-path"
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
@@ -183,6 +186,113 @@ def test_the_webhook_is_signed_escaped_and_tried_again(open_shop, app, webhook, 
     assert signature == hmac.digest(SECRET.encode(), time.encode() + b"." + body, "sha256").hex()
     assert json.loads(body)["text"] == "OPEN Declines (bank=&lt;!channel&gt;): 3, threshold"
     assert "a-secret-path" not in caplog.text
+
+
+def decline(alerts, count=3):
+    for _ in range(count):
+        alerts.record("declined", bank="north")
+
+
+@on_embedded
+def test_a_webhooks_password_is_sent_and_never_logged(open_shop, app, webhook, caplog):
+    alerts = Alerts([DECLINES], webhook=webhook.url.replace("//", "//shop:hunter2%40@"))
+    shop = open_shop(app, features=[alerts])
+    decline(alerts)
+    pass_time(40, shop)
+    assert [headers["authorization"] for headers, _ in webhook.posts] == ["Basic c2hvcDpodW50ZXIyQA=="]
+    assert "hunter2" not in caplog.text
+    for url in ("http://shop:hunter2/x@127.0.0.1/", "http://127.0.0.1/hunter2\x00", "http:///hunter2"):
+        with pytest.raises(ConfigError, match=r"^webhook(?!.*hunter2)"):
+            open_shop(features=[Alerts(webhook=url)])
+
+
+@on_embedded
+@pytest.mark.parametrize(("asked", "pause"), [("120", 120), ("a date", 120), ("9" * 400, 3600), ("soon", 2)])
+def test_the_webhook_is_left_alone_for_as_long_as_it_asks(open_shop, app, webhook, monkeypatch, asked, pause):
+    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+    alerts = Alerts([DECLINES], webhook=webhook.url)
+    shop = open_shop(app, features=[alerts])
+    webhook.statuses = [429]
+    webhook.retry_after = formatdate(shop.clock.time() + 155, usegmt=True) if asked == "a date" else asked
+    decline(alerts)
+    pass_time(35, shop)
+    for seconds, posts in ((pause - 1, 1), (1, 2)):
+        shop.clock.advance(seconds)
+        shop.tick()
+        assert len(webhook.posts) == posts
+
+
+@on_redis
+def test_workers_that_were_forked_from_one_app_have_one_leader(open_shop, app, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+    told = []
+    alerts = Alerts([DECLINES], on_incident=told.append)
+    shop = open_shop(app, features=[alerts])
+    decline(alerts)
+    pass_time(30, shop)
+    shop.clock.advance(4)
+    shop.tick()
+    shop.clock.advance(1)
+    with monkeypatch.context() as fork:  # all that a forked worker has of its own
+        fork.setattr(os, "getpid", lambda: 0)
+        shop.tick()
+    assert not told
+    shop.tick()
+    assert len(told) == 1
+
+
+@on_redis
+class TestARedisThatComesBackEmpty:
+    @pytest.fixture
+    def start(self, open_shop, app, webhook, monkeypatch):
+        monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+
+        def start(condition=DECLINES):
+            alerts = Alerts([condition], webhook=webhook.url)
+            worker = open_shop(app, features=[alerts])
+            worker.alerts = alerts
+            return worker
+
+        return start
+
+    @pytest.fixture
+    def empty(self, redis_server, where):
+        return lambda: redis_server.do("DEL", *redis_server.do("KEYS", f"{where['namespace']}:*"))
+
+    def events(self, webhook):
+        return [json.loads(body)["incident"]["event"] for _, body in webhook.posts]
+
+    @pytest.mark.parametrize("survivors", [["leader"], ["other"], ["new", "other", "leader"]])
+    def test_an_open_incident_gets_its_close_and_no_second_open(self, start, empty, webhook, survivors):
+        workers = {name: start() for name in ("leader", "other", "new")}
+        decline(workers["leader"].alerts)
+        pass_time(40, workers["leader"], workers["other"])
+        workers = [workers[name] for name in survivors]
+        for declines, events in ((3, ["open"]), (1, ["open", "close"]), (1, ["open", "close"])):
+            empty()
+            pass_time(30, *workers)
+            decline(workers[0].alerts, declines)
+            pass_time(60, *workers)
+            assert self.events(webhook) == events
+
+    def test_it_closes_by_silence_too(self, start, empty, webhook):
+        options = {"window": 30, "method": "cadence", "delay": 5, "loss_of_signal": 60, "on_loss": "close"}
+        worker = start(Condition(name="Declines", signal="declined", above=2, **options))
+        decline(worker.alerts)
+        pass_time(35, worker)
+        empty()
+        pass_time(65, worker)
+        assert self.events(webhook) == ["open", "close"]
+
+    def test_what_was_still_to_be_told_is_told(self, start, empty, webhook):
+        leader, other = start(), start()
+        webhook.statuses, webhook.retry_after = [503], 600
+        for declines in (3, 1):
+            decline(leader.alerts, declines)
+            pass_time(60, leader, other)
+        empty()
+        pass_time(10, other)
+        assert self.events(webhook) == ["open", "open", "close"]  # the first was refused
 
 
 @on_embedded

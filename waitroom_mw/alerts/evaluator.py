@@ -73,6 +73,14 @@ class Evaluator:
                 events += self._counted(self._add(number, facet, point.timestamp, summary))
         return events
 
+    def reopen(self, incidents: Iterable[Event], now: float) -> None:
+        """Take over the open `incidents` of an evaluator whose state is lost, so that they can close."""
+        numbers = {condition.name: number for number, condition in enumerate(self.conditions)}
+        for incident in incidents:
+            number, facet = numbers[incident.condition], tuple(incident.facets.values())
+            self._take(number, facet).reopen(incident, now)
+            self._file(number, facet)
+
     def dump(self) -> dict[str, Any]:
         """For `json.dumps`."""
         series = {
@@ -95,12 +103,17 @@ class Evaluator:
         if full:
             longest_idle = next(iter(idle))
             del idle[longest_idle], known[longest_idle]
-        series = known[facet] = known.get(facet) or Series(condition, facet)
-        idle.pop(facet, None)
-        self._alarms.discard((series.due(), number, facet))
-        events = list(series.add(timestamp, summary, self.now))
+        events = list(self._take(number, facet).add(timestamp, summary, self.now))
         self._file(number, facet)
         return events
+
+    def _take(self, number: int, facet: Facet) -> Series:
+        """The series of a facet, to be changed and then filed again."""
+        known = self._series[number]
+        series = known[facet] = known.get(facet) or Series(self.conditions[number], facet)
+        self._idle[number].pop(facet, None)
+        self._alarms.discard((series.due(), number, facet))
+        return series
 
     def _file(self, number: int, facet: Facet) -> None:
         series = self._series[number][facet]

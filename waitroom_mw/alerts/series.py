@@ -120,6 +120,13 @@ class Series:
 
     # Incidents
 
+    def reopen(self, incident: Event, now: float) -> None:
+        """What happened since it opened is unknown, so the signal counts as heard and breaching until now."""
+        self.incidents.setdefault(incident.reason or "threshold", incident)
+        self.heard_at = now
+        if incident.reason == "threshold":
+            self.breach_from = self.breach_to = now
+
     def _lose_signal(self, now: float) -> Iterator[Event]:
         self.heard_at = NEVER
         yield self._event("signal_lost", now)

@@ -7,11 +7,14 @@ step the last one died, no batch counts twice and no incident is lost.
 
 import asyncio
 import json
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from waitroom_mw.alerts import Condition, Evaluator, Event, Point
+from waitroom_mw.monitoring.backup import Backup
 from waitroom_mw.monitoring.signals import readings, unpack
+from waitroom_mw.monitoring.state import INCIDENT_KEPT, STATE_KEPT, load_state
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.room import Room
 from waitroom_mw.runtime.signing import new_id
@@ -21,8 +24,6 @@ LEASE = 5
 READ_EVERY = 5
 BATCHES = 100
 BATCH_KEPT = 3600
-STATE_KEPT = 30 * 86_400
-INCIDENT_KEPT = 86_400
 
 
 class Evaluation:
@@ -31,7 +32,8 @@ class Evaluation:
     ) -> None:
         self.shared, self.batches, self.incidents = table("state"), table("batches"), table("incidents")
         self._conditions, self._rooms = conditions, rooms
-        self._worker = new_id()
+        self._backup = Backup(conditions, self.shared, self.incidents)
+        self._id = new_id()
 
     def now(self) -> float:
         return self._rooms[0].line.view.seconds()
@@ -41,24 +43,22 @@ class Evaluation:
 
     async def leads(self) -> bool:
         """Take or renew the lease. It spares the others the work; the compare-and-set keeps it right."""
-        puts = (self.shared.put("leader", self._worker, LEASE, expect=it) for it in ("", self._worker))
+        worker = f"{self._id}:{os.getpid()}"  # a server that preloads the app forks the id
+        puts = (self.shared.put("leader", worker, LEASE, expect=it) for it in ("", worker))
         return any(await asyncio.gather(*puts))
 
     async def evaluator(self) -> Evaluator:
-        return Evaluator(
-            self._conditions, json.loads(await self.shared.get("state") or "{}").get("evaluator")
-        )
+        return Evaluator(self._conditions, load_state(await self.shared.get("state")).get("evaluator"))
 
     async def run(self) -> None:
+        await self._backup.refresh(self.now())
         while await self.leads() and await self._step():
             pass
 
     async def _step(self) -> bool:
         """Whether more batches are waiting."""
         text = await self.shared.get("state")
-        state: dict[str, Any] = json.loads(
-            text or '{"batches": [], "incidents": [], "number": 0, "totals": {}}'
-        )
+        state = load_state(text)
         await self._finish(state)
         evaluator, events = Evaluator(self._conditions, state.get("evaluator")), []
         rows = await self.batches.rows(BATCHES)
@@ -81,6 +81,8 @@ class Evaluation:
         }
         if await self.shared.put("state", json.dumps(state), STATE_KEPT, expect=text):
             await self._finish(state)
+            if incidents:
+                await self._backup.refresh(self.now())
         return len(rows) == BATCHES
 
     async def _finish(self, state: dict[str, Any]) -> None:
@@ -103,8 +105,8 @@ class Evaluation:
 
     async def next_incident(self, channel: str) -> tuple[int, Event] | None:
         """The first that this channel has not been told, with its number."""
-        rows = await self.incidents.rows(1, low=int(await self.shared.get(f"told:{channel}") or 0) + 1)
+        rows = await self.incidents.rows(1, low=await self._backup.last_told(channel) + 1)
         return (rows[0].score, Event(**json.loads(rows[0].text))) if rows else None
 
     async def mark_told(self, channel: str, number: int) -> None:
-        await self.shared.put(f"told:{channel}", str(number), STATE_KEPT)
+        await self._backup.last_told(channel, at_least=number)

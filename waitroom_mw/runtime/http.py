@@ -1,11 +1,16 @@
 """One blocking HTTP request, for the commands and for a webhook's thread. It logs no URL."""
 
+import base64
+import contextlib
 import http.client
+import re
 import urllib.error
 import urllib.request
 from collections.abc import Mapping
 from email.message import Message
+from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes, urlsplit
 
 TIMEOUT = 10
 LONGEST = 20_000_000
@@ -16,10 +21,20 @@ class Response(NamedTuple):
     headers: Message
     body: bytes
 
+    def retry_after(self, now: float) -> float:
+        """The seconds that Retry-After asks for, as a number or a date. 0 if it is missing or garbled."""
+        text = str(self.headers.get("retry-after", "")).strip()
+        if text.isdecimal():
+            return float(text)
+        with contextlib.suppress(ValueError, OverflowError):
+            if date := parsedate_tz(text):
+                return max(0, mktime_tz(date) - now)
+        return 0
+
 
 class UnreachableError(OSError):
     def __init__(self, url: str, cause: object) -> None:
-        super().__init__(f"cannot reach {url}: {cause}")
+        super().__init__(f"cannot reach {without_credentials(url)}: {cause}")
         self.cause = cause
 
 
@@ -28,11 +43,28 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         """A token must not follow a redirect to another host."""
 
 
+def is_url(url: str) -> bool:
+    """Whether `fetch` can read it. The errors of urllib quote what they cannot read, secret or not."""
+    try:
+        parts = urlsplit(url)
+        return bool(re.fullmatch(r"https?://[!-~]+", url) and parts.hostname and parts.port != 0)
+    except ValueError:
+        return False
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"^(\w+://)?[^/?#]*@", r"\1", url)
+
+
 def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Response:
+    """`user:password@` in the URL is sent as Basic authentication, unless `headers` bring their own."""
     if not url.startswith(("http://", "https://")):
         raise UnreachableError(url, "it does not start with http:// or https://")
     try:
-        request = urllib.request.Request(url, body, dict(headers), method=method)
+        if (parts := urlsplit(url)).username is not None:
+            login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
+            headers = {"Authorization": f"Basic {login.decode()}", **headers}
+        request = urllib.request.Request(without_credentials(url), body, dict(headers), method=method)
         try:
             response = urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT)
         except urllib.error.HTTPError as refusal:
