@@ -9,6 +9,7 @@ from aiosmtpd.smtp import AuthResult
 
 from tests.conftest import on_embedded, on_redis
 from tests.support.mail import SLOW_LINE, Mailbox, Strangers
+from tests.support.processes import eventually
 from tests.support.shop import HTML, TOKEN
 from waitroom_mw import ConfigError, Room
 from waitroom_mw.admin import Admin
@@ -255,7 +256,15 @@ def test_the_address_is_deleted(open_sale, mailbox, redis_server, store, where, 
         assert ANN not in str([redis_server.do("HGETALL", key) for key in keys])
 
 
-@pytest.mark.parametrize(("refusals", "tries", "mails"), [([451, 452], [1, 2, 2, 3], 1), ([550], [1] * 4, 0)])
+@pytest.mark.parametrize(
+    ("refusals", "tries", "mails"),
+    [
+        ([451, 452], [1, 2, 2, 3], 1),
+        ([530, "554 5.7.1"], [1, 2, 2, 3], 1),
+        ([550], [1] * 4, 0),
+        (["550 5.1.1"], [1] * 4, 0),
+    ],
+)
 def test_only_a_temporary_failure_is_tried_again(open_sale, mailbox, caplog, refusals, tries, mails):
     mailbox.refusals = list(refusals)
     shop = open_sale()
@@ -268,7 +277,7 @@ def test_only_a_temporary_failure_is_tried_again(open_sale, mailbox, caplog, ref
         seen.append(mailbox.tries)
     assert (seen, len(mailbox.mails)) == (tries, mails)
     warnings = [it.message for it in caplog.records if it.name == "waitroom_mw"]
-    assert str(refusals[0]) in warnings[0]
+    assert str(refusals[0])[:3] in warnings[0]
     assert ANN not in str(warnings) + shop.admin("GET").text
 
 
@@ -305,6 +314,28 @@ def test_the_mail_of_a_worker_that_died_is_sent_by_another(open_sale, mailbox, m
     assert len(mailbox.mails) == 1
 
 
+def test_a_delivery_that_hangs_holds_up_no_other(open_sale, mailbox):
+    mailbox.stalls_on = ANN
+    shop = open_sale()
+    notify(shop.joined())
+    eventually(lambda: mailbox.stalled)
+    for number in range(20):
+        notify(shop.joined(), f"v{number}@example.com")
+    eventually(lambda: len(mailbox.mails) == 20)
+    mailbox.released.set()
+    eventually(lambda: len(mailbox.mails) == 21)
+    assert mailbox.tries == 21
+
+
+@on_embedded
+def test_a_mail_is_sent_though_the_server_never_says_goodbye(open_sale, mailbox, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.mail.smtp.QUIT_TIME", 0.1)
+    mailbox.stalls_on = "QUIT"
+    shop = open_sale()
+    notify(shop.joined())
+    eventually(lambda: shop.admin("GET").json()["features"][0]["facts"]["Sent"] == 1)
+
+
 def test_it_serves_the_line_of_a_key(open_sale, mailbox):
     room = Room("events", paths=["/events/{id}"], key=lambda found: found["id"], **SLOW_LINE)
     shop = open_sale(rooms=[room])
@@ -315,26 +346,65 @@ def test_it_serves_the_line_of_a_key(open_sale, mailbox):
     assert "events.7/wait?next=%2Fevents%2F7" in follow(ann, mailbox.mails[1]).headers["location"]
 
 
-@on_embedded
 @pytest.mark.filterwarnings("ignore:.*(login_data|Requiring AUTH)")
-@pytest.mark.parametrize("security", ["none", "starttls", "smtps", "untrusted"])
-def test_a_password_goes_out_only_encrypted(open_sale, stack, security):
-    authority, logins = trustme.CA(), []
-    server, client = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), ssl.create_default_context()
-    authority.issue_cert("127.0.0.1").configure_cert(server)
-    if security != "untrusted":
+class TestEncryptionAndLogin:
+    @pytest.fixture
+    def tls(self):
+        """The contexts of a server with a private certificate, and of a client that trusts it."""
+        authority = trustme.CA()
+        server, client = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), ssl.create_default_context()
+        authority.issue_cert("127.0.0.1").configure_cert(server)
         authority.configure_trust(client)
-    tls = {"none": {}, "smtps": {"ssl_context": server}}.get(security, {"tls_context": server})
+        return server, client
 
-    def log_in(*arguments):
-        logins.append(arguments[-1].password)
-        return AuthResult(success=True)
+    @on_embedded
+    @pytest.mark.parametrize("security", ["none", "starttls", "smtps", "untrusted"])
+    def test_a_password_goes_out_only_encrypted(self, open_sale, stack, tls, security, caplog):
+        (server, client), logins = tls, []
+        offer = {"none": {}, "smtps": {"ssl_context": server}}.get(security, {"tls_context": server})
 
-    mailbox = stack.enter_context(Mailbox(authenticator=log_in, auth_require_tls=False, **tls))
-    url = f"{'smtps' if security == 'smtps' else 'smtp'}://shop:p%40ss@127.0.0.1:{mailbox.port}"
-    registered(open_sale({"smtp": url, "tls": client}))
-    safe = security in ("starttls", "smtps")
-    assert (logins, len(mailbox.mails)) == (([b"p@ss"], 1) if safe else ([], 0))
+        def log_in(*arguments):
+            logins.append(arguments[-1].password)
+            return AuthResult(success=True)
+
+        mailbox = stack.enter_context(Mailbox(authenticator=log_in, auth_require_tls=False, **offer))
+        url = f"{'smtps' if security == 'smtps' else 'smtp'}://shop:p%40ss@127.0.0.1:{mailbox.port}"
+        registered(open_sale({"smtp": url, "tls": None if security == "untrusted" else client}))
+        safe = security in ("starttls", "smtps")
+        assert (logins, len(mailbox.mails)) == (([b"p@ss"], 1) if safe else ([], 0))
+        assert ("Check smtp" in caplog.text) != safe
+
+    @on_embedded
+    @pytest.mark.parametrize(("context", "mails"), [(None, 1), (ssl.create_default_context(), 0)])
+    def test_without_a_login_only_tls_has_the_certificate_checked(
+        self, open_sale, stack, tls, context, mails
+    ):
+        relay = stack.enter_context(Mailbox(tls_context=tls[0], require_starttls=True))
+        registered(open_sale({"smtp": relay.url, "tls": context}))
+        assert len(relay.mails) == mails
+
+    def test_a_refused_login_costs_no_mail(self, open_sale, stack, tls, caplog):
+        passwords = []
+
+        def log_in(*arguments):
+            return AuthResult(success=arguments[-1].password in passwords, handled=False)
+
+        strict = {"require_starttls": True, "auth_required": True}
+        mailbox = stack.enter_context(Mailbox(tls_context=tls[0], authenticator=log_in, **strict))
+        shop = open_sale({"smtp": mailbox.url.replace("//", "//shop:hunter2@"), "tls": tls[1]})
+        registered(shop)
+        shop.run(shop.room.pause)
+        for _ in range(25):
+            shop.clock.advance(300)
+            shop.tick()
+        (warning,) = shop.admin("GET").json()["features"][0]["warnings"]
+        assert "SMTPAuthenticationError 535. Check smtp" in warning
+        assert not [it for it in caplog.records if it.name == "waitroom_mw" and "hunter2" in it.message]
+
+        passwords.append(b"hunter2")
+        mailbox.refusals = [451]  # it still has attempts left
+        eventually(lambda: shop.clock.advance(300) or shop.tick() or mailbox.mails)
+        assert [mail["To"] for mail in mailbox.mails] == [ANN]
 
 
 @on_embedded

@@ -4,6 +4,7 @@ import asyncio
 import email
 import email.policy
 import re
+import threading
 
 from aiosmtpd.controller import Controller
 
@@ -18,6 +19,9 @@ SLOW_LINE = {"capacity": 1000, "admit_per_minute": 6, "retention": 400}
 class Mailbox:
     def __init__(self, **options):
         self.mails, self.refusals, self.tries = [], [], 0
+        self.stalled, self.released = [], threading.Event()
+        self.stalls_on = None
+        """A recipient, or "QUIT", that gets no answer until `released` is set."""
         self.port = free_port()
         self.url = f"smtp://127.0.0.1:{self.port}"
         self._server = Controller(self, "127.0.0.1", self.port, server_hostname="localhost", **options)
@@ -27,10 +31,21 @@ class Mailbox:
         return self
 
     def __exit__(self, *_):
+        self.released.set()
         self._server.stop()
+
+    async def _stall(self, what):
+        if what == self.stalls_on:
+            self.stalled.append(what)
+            await asyncio.to_thread(self.released.wait, 30)
+
+    async def handle_QUIT(self, server, session, envelope):  # noqa: N802
+        await self._stall("QUIT")
+        return "221 Bye"
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         self.tries += 1
+        await self._stall(address)
         if self.refusals:
             return f"{self.refusals.pop(0)} not for {address}"
         envelope.rcpt_tos.append(address)

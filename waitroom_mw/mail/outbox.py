@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from waitroom_mw.feature import TICK
 from waitroom_mw.mail.letters import Letters
 from waitroom_mw.mail.registry import KEPT, Kind, Registration, Registry
 from waitroom_mw.mail.smtp import DEADLINE, Failure, Smtp
@@ -14,6 +15,7 @@ CONNECTIONS = 8
 CLAIM = DEADLINE + 30  # after this, another worker takes over the mail of one that died
 ATTEMPTS = 20
 FIRST_PAUSE, LONGEST_PAUSE = 5, 300
+SLOWEST_ATTEMPT = 7  # from this one on, the pause is the longest
 RECHECK = 60  # since retention can change
 TROUBLE_SHOWN = 600
 
@@ -24,15 +26,31 @@ class Outbox:
         self._logged: str | None = None
 
     async def deliver(self) -> None:
-        while due := await self._registry.due(CONNECTIONS):
-            await asyncio.gather(*map(self._attend, due))
+        """Each mail has a task of its own, so one that hangs takes up one connection and no more."""
+        sending: set[asyncio.Task[None]] = set()
+        try:
+            while (due := await self._registry.due(CONNECTIONS - len(sending))) or sending:
+                claimed = await asyncio.gather(*map(self._claim, due))
+                sending |= {asyncio.create_task(self._attend(it)) for it in claimed if it}
+                if sending:
+                    pause = 0 if due else TICK
+                    done, sending = await asyncio.wait(sending, timeout=pause, return_when="FIRST_COMPLETED")
+                    await asyncio.gather(*done)
+        except Exception:
+            await asyncio.gather(*sending, return_exceptions=True)  # one that is cut off may arrive twice
+            raise
+        finally:
+            for task in sending:
+                task.cancel()
+
+    async def _claim(self, it: Registration) -> Registration | None:
+        """None if another worker was first."""
+        due = self._registry.now() + (CLAIM if it.owed else RECHECK)
+        claimed = it._replace(due=due, attempts=it.attempts + bool(it.owed), claim=new_id())
+        return claimed if await self._registry.swap(it, claimed) else None
 
     async def _attend(self, it: Registration) -> None:
         registry, now = self._registry, self._registry.now()
-        pause = CLAIM if it.owed else RECHECK
-        claimed = it._replace(due=now + pause, attempts=it.attempts + bool(it.owed), claim=new_id())
-        if not await registry.swap(it, claimed):
-            return
         room = registry.line(it.key)
         await room.line.refresh()
         retention = room.settings.retention
@@ -41,15 +59,19 @@ class Outbox:
         elif kind := it.owed:
             mail = self._letters.write(kind, it, room)
             failure = await self._smtp.send(mail, self._letters.sender.addr_spec, it.address)
-            await self._record(claimed, kind, failure, retention)
+            await self._record(it, kind, failure, retention)
 
     async def _record(self, it: Registration, kind: Kind, failure: Failure | None, retention: float) -> None:
         registry, now = self._registry, self._registry.now()
-        again = failure and not failure.permanent and it.attempts < ATTEMPTS
+        # A fault in the setup uses up no mail's attempts, so all go out once the operator has mended it.
+        in_setup = failure and failure.kind == "setup"
+        attempts = min(it.attempts, SLOWEST_ATTEMPT) if in_setup else it.attempts
+        again = failure and failure.kind != "permanent" and attempts < ATTEMPTS
 
         def after(it: Registration) -> Registration:
             if again:
-                return it._replace(due=now + min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (it.attempts - 1)))
+                pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (attempts - 1))
+                return it._replace(due=now + pause, attempts=attempts)
             if kind == "reminder":
                 return it._replace(reminded_at=now, due=now + min(RECHECK, retention), attempts=0)
             return it._replace(confirmed=True, due=now if it.called else it.at + KEPT, attempts=0)
@@ -59,6 +81,7 @@ class Outbox:
             await registry.counts.add("failed" if failure else "sent", 1, KEPT)
         if failure:
             text = f"A mail {'will be tried again' if again else 'was given up'}: {failure.cause}"
+            text += ". Check smtp, sender and tls" if in_setup else ""
             await registry.counts.put("trouble", text, TROUBLE_SHOWN)
             if text != self._logged:  # a server that is down fails every mail alike
                 logger.warning("%s", text)
