@@ -1,7 +1,9 @@
+import asyncio
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import pytest
 
 from tests.support.command import fails, succeeds
@@ -12,6 +14,7 @@ from waitroom_mw.admin import Admin
 from waitroom_mw.sale import (
     Invitations,
     Members,
+    OnePerAccount,
     ProofOfWork,
 )
 
@@ -62,6 +65,40 @@ class TestInvitations:
         shop.run(shop.room.resume)
         assert [shop.visitor().post(action).json()["status"] for _ in range(2)] == ["pass", "pass"]
         assert shop.status().totals.joined == 1
+
+    @pytest.mark.parametrize("waits", [False, True])
+    def test_simultaneous_clicks_of_one_browser_share_one_use(self, open_sale, waits):
+        shop = open_sale(OnePerAccount(lambda connection: connection.cookies.get("name")))
+        shop.joined(2)
+        guest, action = joins(shop, name="ann") if waits else shop.visitor(), shop.link(PAGE)
+        if not waits:  # then only the page tells that it is one browser
+            action = re.search(r'action="(.*?)"', guest.get(action, HTML).text)[1].replace("&amp;", "&")
+
+        async def click():
+            transport, headers = httpx2.ASGITransport(shop.middleware), guest.cookie_header
+            async with httpx2.AsyncClient(transport=transport, base_url=PAGE, headers=headers) as browser:
+                url = httpx2.URL(PAGE).join(action)
+                return await asyncio.gather(*(browser.post(url) for _ in range(3)))
+
+        answers = shop.run(click)
+        assert [(it.status_code, it.json().get("position")) for it in answers] == [(200, 1)] * 3
+        assert len({it.json()["ticket"].split(".")[1] for it in answers}) == 1
+        assert (shop.status().waiting, panel(shop)["Used"]) == (2, 1)
+        assert shop.visitor().post(action.partition("&click")[0]).status_code == 410
+
+    def test_in_a_room_with_key_the_url_names_the_line(self, open_shop):
+        events = Room("events", paths=["/events/{id}"], key=lambda it: int(it["id"]) or None, capacity=1)
+        rooms = [events, Room("shop", paths=["/checkout"], capacity=1)]
+        shop = open_shop(rooms=rooms, features=[Invitations(), Admin(token=TOKEN)])
+        for url in ("", "/", "/checkout", "/events/0", "/events/{id}", "/_waitroom/events/join"):
+            refusal = shop.admin("POST", "invitations", data={"url": url})
+            assert refusal.status_code == 422
+            assert "such as /events/{id} with its key filled in" in refusal.json()["error"]
+        for url in ("/events/7", "http://testserver/events/007/seats?row=2"):
+            link = shop.admin("POST", "invitations", data={"url": url}).json()["link"]
+            assert shop.visitor().post(link).json()["room"] == "events.7"
+        assert "/events.7/invite?" in shop.admin("POST", "/api/rooms/events.7/invitations").json()["link"]
+        assert [shop.visitor().enters(f"/events/{key}") for key in (7, 8, 9, 9)] == [False, True, True, False]
 
     def test_a_bad_one_says_why(self, open_sale):
         shop = open_sale()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode, urlsplit
 
 from starlette.datastructures import URL
 from starlette.types import Send
@@ -17,10 +17,12 @@ from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.signing import digest, new_id
 from waitroom_mw.sale import links, ranks
 from waitroom_mw.sale.base import SaleFeature, Stage, refuse
+from waitroom_mw.sale.locking import locked
 from waitroom_mw.web.answers import redirect, respond_error, respond_json, respond_notice
 from waitroom_mw.web.gate import POLL, Gate
 from waitroom_mw.web.hooks import Endpoint, Proceed
 from waitroom_mw.web.page import Notice, Trip
+from waitroom_mw.web.paths import Guarded
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.standing import Arrival, Refusal, Standing
 
@@ -92,10 +94,25 @@ class Invitations(SaleFeature):
     async def _mint(self, room: Room, fields: Mapping[str, Any], request: Request) -> Mapping[str, Any]:
         options.only(fields, ["url", "uses", "expires_in"], "field")
         given: dict[str, Any] = {name: typed.parse(str(it)) for name, it in fields.items() if name != "url"}
-        url = str(fields.get("url") or "").strip() or self.host.doors.of(room).gate.entrance(request)
+        url = str(fields.get("url") or "").strip()
+        if room.key and room.name == room.family:
+            room = await self._line_of(url, room, request)
+        url = url or self.host.doors.of(room).gate.entrance(request)
         if url.startswith("/"):  # on the host that the operator came to
             url = f"{'https' if request.https else 'http'}://{URL(scope=request.scope).netloc}{url}"
         return {"link": self.link(url, room=room.name, root_path=request.root, **given)}
+
+    async def _line_of(self, url: str, room: Room, request: Request) -> Room:
+        """The line of a room with `key` that guards `url`."""
+        route = self.host.paths.route(unquote(urlsplit(url).path), request.root)
+        door = (await self.host.doors.for_path(route))[0] if url and isinstance(route, Guarded) else None
+        if door is None or door.room.family != room.name:
+            fix = (
+                f"{room.name!r} has a line for each key, and an invitation joins one. Give the address of a "
+                f"page in that line, such as {room.paths[0].text} with its key filled in"
+            )
+            raise options.bad("url", url, fix)
+        return door.room
 
     async def _serve(self, gate: Gate, request: Request, send: Send) -> None:
         """A GET only shows a button, so that a preview of the link spends nothing."""
@@ -133,12 +150,22 @@ class Invitations(SaleFeature):
         own = earlier.ticket if earlier.live else None
         if own and (isinstance(earlier.answer, Pass) or ranks.is_invited(own.rank)):
             return earlier
-        rank, table = ranks.invited(gate.line.view.time()), gate.room.table("invitations")
+        # A browser drops the answer to the first of two clicks, and the ticket with it. So the second is
+        # known by the ticket that both came with, or by the page that both came from.
+        browser = earlier.ticket.id if earlier.ticket else request.query("click") or new_id()
+        rank, click = ranks.invited(gate.line.view.time()), digest(f"{invitation.id}:{browser}")
         arrival = Arrival(request, earlier, new_id(), rank, own and own._replace(rank=rank))
-        # A browser drops the answer to the first of two clicks, and the ticket with it.
-        click = digest(f"{invitation.id}:{request.query('click') or arrival.id}")
+        async with locked(gate.room.table("invitations"), click) as mine:
+            if not mine:
+                raise StoreUnavailableError("an earlier click is still being answered")
+            return await self._spend(gate, arrival, invitation, click)
+
+    async def _spend(
+        self, gate: Gate, arrival: Arrival, invitation: links.Invitation, click: str
+    ) -> Standing | None:
+        table = gate.room.table("invitations")
         if first := await table.get(click):
-            return await gate.join(Arrival(request, earlier, first, rank))
+            return await gate.join(Arrival(arrival.request, arrival.earlier, first, arrival.rank))
 
         lasts = invitation.expires_at - gate.line.view.seconds() + 60
         if await table.add(invitation.id, 1, lasts, invitation.uses) > invitation.uses:
