@@ -63,7 +63,8 @@ def test_doctor_passes_a_sound_deployment_and_leaves_no_visitor(app, store):
     report = succeeds("doctor", f"{app.url}/checkout", *(["--store", store] if store else []))
     assert "is gated" in report
     assert app.join()["status"] == "pass"
-    assert "is not gated" in fails("doctor", f"{app.url}/search")
+    error = fails("doctor", f"{app.url}/search".replace("//", "//shop:hunter2@"))
+    assert f"{app.url}/search gave 200 and is not gated" in error
 
 
 @on_redis

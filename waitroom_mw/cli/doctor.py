@@ -2,18 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 from urllib.parse import urljoin
 
 import click
+from redis.exceptions import NoPermissionError
 
 from waitroom_mw.cli.targets import OnRedis, namespace_option, prefix_option, store_option
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.breaker import Breaker
-from waitroom_mw.runtime.http import Response, UnreachableError, fetch
+from waitroom_mw.runtime.http import Response, UnreachableError, fetch, without_credentials
+from waitroom_mw.runtime.redis_urls import Client
 
 Finding = tuple[bool | None, str, str]  # whether it is well (None: it may be meant), what was found, the fix
 _VERDICTS = {True: "ok", None: "note", False: "FAIL"}
+_VERSION = "#!lua\nreturn redis.REDIS_VERSION"  # like our scripts, it needs a primary of 7.0 or newer
 
 
 @click.command()
@@ -39,12 +43,31 @@ def doctor(page: str | None, url: str | None, store: str | None, namespace: str,
 
 
 def _redis(target: OnRedis) -> Iterator[Finding]:
+    try:
+        yield from _server(target)
+        yield from _rooms(target)
+    except StoreUnavailableError as error:
+        refused = isinstance(error.__cause__, NoPermissionError)
+        fix = "allow that in the user's ACL" if refused else "check the URL, the password and the network"
+        yield False, str(error), fix
+
+
+def _ask(target: OnRedis, command: Callable[[Client], Awaitable[Any]]) -> Any:
     assert target.backend.redis
     breaker = Breaker(target.backend.redis, "this command")
+    return target.run(lambda: breaker.call(command))
+
+
+def _server(target: OnRedis) -> Iterator[Finding]:
     try:
-        info = target.run(lambda: breaker.call(lambda client: client.info()))
+        info = _ask(target, lambda client: client.info())
     except StoreUnavailableError as error:
-        yield False, str(error), "check the URL, the password and the network"
+        if not isinstance(error.__cause__, NoPermissionError):
+            raise
+        # INFO is in the category @dangerous, which the app does not need.
+        found = _ask(target, lambda client: client.eval(_VERSION, 1, target.backend.key("doctor")))
+        yield True, f"Redis {found.decode() if isinstance(found, bytes) else found} answers as a primary", ""
+        yield None, "its eviction policy and memory are not checked", "allow +info, or see to them yourself"
         return
     version, policy = str(info["redis_version"]), info.get("maxmemory_policy", "unknown")
     yield int(version.partition(".")[0]) >= 7, f"Redis {version} answers", "use 7.0 or newer"
@@ -54,7 +77,6 @@ def _redis(target: OnRedis) -> Iterator[Finding]:
     if limit := info.get("maxmemory"):
         used = info["used_memory"] / limit
         yield used < 0.8, f"{used:.0%} of its memory is in use", "raise maxmemory"
-    yield from _rooms(target)
 
 
 def _rooms(target: OnRedis) -> Iterator[Finding]:
@@ -75,11 +97,12 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
     except UnreachableError as error:
         yield False, str(error), "is the app running?"
         return
+    shown = without_credentials(url.strip())
     first, tickets = visits[0], [_ticket(visit) for visit in visits]
     if not tickets[0] and "waitroom-status" not in first.headers:
-        yield False, f"{url} gave {first.status} and is not gated", "check paths, and purge any cache"
+        yield False, f"{shown} gave {first.status} and is not gated", "check paths, and purge any cache"
         return
-    yield True, f"{url} is gated", ""
+    yield True, f"{shown} is gated", ""
     if first.headers.get("waitroom-status") == "closed":
         yield None, "it gives no tickets now", "check it again when it does"
     control = first.headers.get("cache-control", "missing")
@@ -99,7 +122,8 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
             answers = [fetch("POST", leave, {"Waitroom-Ticket": ticket}) for ticket in tickets]
             works = all(b'"reason":"left"' in answer.body for answer in answers)
             fix = f"route {url_prefix} to the app, and give all workers one store and one secret"
-            yield works, f"{leave} {'knows' if works else 'does not know'} the tickets", fix
+            verb = "knows" if works else "does not know"
+            yield works, f"{without_credentials(leave)} {verb} the tickets", fix
 
 
 def _ticket(response: Response) -> str:
