@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -7,11 +8,12 @@ import anyio.to_thread
 import httpx2
 import pytest
 from starlette.middleware import sessions as starlette_sessions
+from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 from tests.conftest import on_redis
 from tests.support.processes import RedisServer, Uvicorn, eventually
-from tests.support.session_app import Browser, build_session_app
+from tests.support.session_app import Browser, build_session_app, query_for
 from tests.support.shop import SECRET
 from waitroom_mw import ConfigError, WaitingRoomMiddleware
 from waitroom_mw.sessions import SessionMiddleware, SessionStore, SessionValueError
@@ -49,7 +51,8 @@ def slow_request(stack):
         async def slowly(session):
             loaded.set()
             await anyio.to_thread.run_sync(go.wait, 20)
-            action(session)
+            if inspect.isawaitable(result := action(session)):
+                await result
 
         response = stack.enter_context(ThreadPoolExecutor()).submit(browser.call, slowly)
         assert loaded.wait(20)
@@ -185,6 +188,256 @@ def test_a_slow_request_cannot_bring_a_session_back(worker, slow_request, action
     browser.do(lambda session: session.clear())
     assert "set-cookie" not in finish().headers
     assert slow.read() == {}
+
+
+def log_in(session):
+    session.regenerate(user="ann")
+
+
+def log_in_afresh(session):
+    session.clear()
+    log_in(session)
+
+
+def log_out(session):
+    session.clear()
+
+
+def add_to_cart(session):
+    session["cart"] = [1]
+
+
+def who(session):
+    return session.user
+
+
+@pytest.mark.parametrize("has_session", [False, True])
+@pytest.mark.parametrize("slow_in_handler", [False, True])
+def test_a_slow_response_does_not_undo_a_login(worker, slow_request, has_session, slow_in_handler):
+    browser = worker()
+    if has_session:
+        browser.write(a=1)
+    finish = slow_request(browser, add_to_cart) if slow_in_handler else browser.held_up(add_to_cart)
+    browser.do(log_in)
+    finish()
+    assert browser.at(worker()).do(who) == "ann"
+    assert browser.cookies["session"] == browser.cookies["session_login"]
+    assert browser.read() == ({"a": 1, "cart": [1]} if has_session else {})
+    browser.do(log_out)
+    assert browser.do(who) is None
+
+
+def test_an_app_that_deletes_the_cookie_has_logged_out_for_good(worker):
+    browser = worker()
+    browser.do(log_in)
+    del browser.cookies["session"]
+    browser.write(a=1)
+    assert browser.do(lambda session: [session.user, session]) == [None, {"a": 1}]
+
+
+def test_a_slow_write_follows_regenerate_and_never_learns_the_new_id(worker, slow_request, clock):
+    browser = worker()
+    browser.write(a=1)
+    slow = browser.stolen().at(worker())
+    finish = slow_request(slow, add_to_cart)
+    browser.do(log_in)
+    browser.do(lambda session: session.regenerate())
+    finish()
+    clock.advance(1.01)
+    assert (browser.read(), slow.read(), slow.do(who)) == ({"a": 1, "cart": [1]}, {}, None)
+    browser.do(lambda session: session.store.end_sessions("ann"))
+    assert browser.read() == {}
+
+
+def test_a_slow_write_does_not_enter_a_session_that_began_afresh(worker, slow_request):
+    browser = worker()
+    browser.write(a=1)
+    finish = slow_request(browser, add_to_cart)
+    browser.do(log_in_afresh)
+    finish()
+    assert (browser.read(), browser.do(who)) == ({}, "ann")
+
+
+def test_of_two_logins_at_once_each_gets_a_session_of_its_own(worker, slow_request):
+    first = worker()
+    first.write(a=1)
+    second = first.stolen()
+    finish = slow_request(second, lambda session: session.regenerate(user="bob"))
+    first.do(log_in)
+    first.write(secret=1)
+    finish()
+    assert (first.do(who), second.do(who), second.read()) == ("ann", "bob", {"a": 1})
+
+
+@pytest.mark.parametrize("login", [log_in, log_in_afresh])
+@pytest.mark.parametrize("loaded_before", [True, False])
+def test_a_logout_ends_the_login_that_it_overlaps(worker, slow_request, login, loaded_before):
+    browser = worker()
+    browser.write(a=1)
+    tab = browser.stolen()
+    finish = slow_request(tab, log_out) if loaded_before else lambda: tab.do(log_out)
+    browser.do(login)
+    finish()
+    assert (browser.do(who), tab.cookies) == (None, {})
+
+
+def test_an_old_cookie_cannot_log_anyone_out_later(worker, clock):
+    browser = worker()
+    browser.write(a=1)
+    old = browser.stolen()
+    browser.do(log_in)
+    clock.advance(31)
+    old.do(log_out)
+    assert browser.do(who) == "ann"
+
+
+def test_a_slow_logout_leaves_a_later_login_alone(worker, slow_request):
+    browser = worker()
+    browser.do(log_in)
+    finish = slow_request(browser, log_out)
+    browser.do(log_out)
+    browser.do(log_in)
+    finish()
+    assert browser.do(who) == "ann"
+
+
+@on_redis
+@pytest.mark.parametrize(
+    ("action", "expected"), [(log_in, ["ann", {"a": 1}]), (add_to_cart, [None, {"cart": [1]}])]
+)
+def test_a_write_is_saved_though_redis_has_just_lost_the_session(
+    worker, slow_request, redis_server, where, action, expected
+):
+    browser = worker()
+    browser.write(a=1)
+    finish = slow_request(browser, action)
+    redis_server.do("DEL", *redis_server.do("KEYS", where["namespace"] + "*"))
+    finish()
+    assert browser.at(worker()).do(lambda session: [session.user, session]) == expected
+
+
+@on_redis
+def test_a_logout_that_left_no_trace_is_not_taken_for_a_loss(worker, slow_request, redis_server, where):
+    browser = worker()
+    browser.do(log_in)
+    finish = slow_request(browser.stolen().at(worker()), lambda session: session.regenerate())
+    browser.do(log_out)
+    redis_server.do("DEL", *redis_server.do("KEYS", where["namespace"] + "*:trace:*"))
+    assert "set-cookie" not in finish().headers
+
+
+def test_parallel_writes_cannot_take_a_session_past_max_size(worker, slow_request):
+    async def store(session):
+        (await session.user_data())["also"] = 1
+        session["second"] = "x" * 60_000
+
+    browser = worker()
+    browser.do(log_in)
+    finish = slow_request(browser, store)
+    browser.write(first="x" * 60_000)
+    with pytest.raises(SessionValueError, match="'second'"):
+        finish()
+    browser.do(log_in)
+    assert (list(browser.read()), browser.do(lambda session: session.user_data())) == (["first"], {})
+
+
+def test_parallel_writes_cannot_take_a_users_area_past_max_size(worker):
+    async def store(session):
+        data = await session.user_data()
+        await anyio.to_thread.run_sync(phone.do, store_first)
+        data["second"] = "x" * 60_000
+
+    async def store_first(session):
+        (await session.user_data())["first"] = "x" * 60_000
+
+    phone, laptop = worker(), worker()
+    phone.do(log_in)
+    laptop.do(log_in)
+    with pytest.raises(SessionValueError, match="'second'"):
+        laptop.do(store)
+
+
+@pytest.mark.parametrize(("length", "also"), [(997, {}), (5000, {"name": "Ann"})])
+def test_a_session_at_or_past_max_size_can_log_in(worker, length, also):
+    browser = worker()
+    browser.write(a="x" * length)
+    browser = browser.at(worker(max_size=1000))
+    browser.do(lambda session: [log_in(session), session.update(also)])
+    assert browser.do(who) == "ann"
+
+
+def test_a_session_of_very_many_keys(worker):
+    browser, keys = worker(max_size=1_000_000), dict.fromkeys(map(str, range(12_000)), 1)
+    browser.write(**keys, kept=1)
+    browser.do(lambda session: [session.pop(key) for key in keys])
+    assert browser.at(worker()).read() == {"kept": 1}
+
+
+@on_redis
+def test_large_sessions_are_saved_and_loaded_a_few_to_a_script(worker, redis_server):
+    def rush(browser, cookies, action):
+        async def ask(cookie):
+            transport = httpx2.ASGITransport(browser.client.app)
+            async with httpx2.AsyncClient(transport=transport, cookies=cookie) as client:
+                return await client.get("http://shop/", params=query_for(action))
+
+        async def ask_all():
+            return await asyncio.gather(*map(ask, cookies))
+
+        before = redis_server.scripts_run()
+        responses = browser.client.portal.call(ask_all)
+        assert redis_server.scripts_run() - before >= 8
+        return responses
+
+    keys = dict.fromkeys(map(str, range(2000)), 1)
+    saved = rush(worker(), [{}] * 40, lambda session: session.update(keys))
+    loaded = rush(worker(), [dict(response.cookies) for response in saved], len)
+    assert [response.json() for response in loaded] == [2000] * 40
+
+
+def test_modified_says_whether_the_request_changed_anything(worker):
+    browser = worker()
+    browser.write(cart=[1])
+    for action, modified in (
+        (lambda session: [session["cart"], session.page()], False),
+        (lambda session: session["cart"].append(2), True),
+        (lambda session: session.flash("Hello"), True),
+        (lambda session: setattr(session, "modified", True), True),
+        (log_out, True),
+    ):
+        assert browser.do(lambda session, action=action: [action(session), session.modified])[1] is modified
+
+
+@pytest.mark.parametrize("options", [{}, {"session_cookie": "admin"}, {"secret_key": "another " + SECRET}])
+def test_a_mounted_app_keeps_starlettes_sessions_beside_ours(worker, options):
+    browser = worker()
+    inner = starlette_sessions.SessionMiddleware(build_session_app(), **{"secret_key": SECRET, **options})
+    browser.client.app.routes.insert(0, Mount("/admin", inner))
+    browser.write(a=1)
+    browser.do(lambda session: session.update(token="t"), "/admin/")
+    browser.write(b=2)
+    assert (browser.do(dict, "/admin/"), browser.read()) == ({"token": "t"}, {"a": 1, "b": 2})
+    browser.do(log_out, "/admin/")
+    assert (browser.do(dict, "/admin/"), browser.read()) == ({}, {"a": 1, "b": 2})
+
+
+def test_a_mounted_app_can_end_a_login_from_before_the_switch(worker):
+    inner = starlette_sessions.SessionMiddleware(build_session_app(), "another " + SECRET)
+    old = Browser(TestClient(inner))
+    old.write(token="t")
+    browser = old.at(worker())
+    browser.client.app.routes.insert(0, Mount("/admin", inner))
+    assert browser.do(dict, "/admin/") == {"token": "t"}
+    browser.do(log_out, "/admin/")
+    assert browser.do(dict, "/admin/") == {}
+
+
+def test_ending_all_sessions_reaches_a_cookie_that_has_not_moved_in(worker):
+    laptop = worker(legacy_cookie="old", legacy_loader=lambda cookie: {"id": cookie}, legacy_user_key="id")
+    laptop.do(lambda session: session.store.end_sessions("ann"))
+    for cookie, user in (("ann", None), ("bob", "bob")):
+        laptop.cookies = {"old": cookie}
+        assert laptop.do(who) == user
 
 
 def test_the_idle_timeout_slides_and_max_age_does_not(worker, clock):

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+from http.cookies import SimpleCookie
 
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
@@ -10,6 +11,12 @@ from starlette.routing import Route, WebSocketRoute
 from tests.support.shop import Visitor
 
 _actions, _numbers = {}, itertools.count()
+
+
+def query_for(action):
+    number = str(next(_numbers))
+    _actions[number] = action
+    return {"action": number}
 
 
 async def run_action(request):
@@ -36,9 +43,7 @@ def build_session_app():
 
 class Browser(Visitor):
     def call(self, action, path="/"):
-        number = str(next(_numbers))
-        _actions[number] = action
-        return self.get(path, params={"action": number})
+        return self.get(path, params=query_for(action))
 
     def do(self, action, path="/"):
         response = self.call(action, path)
@@ -50,6 +55,12 @@ class Browser(Visitor):
 
     def write(self, **values):
         return self.do(lambda session: session.update(values))
+
+    def held_up(self, action):
+        """Make a request now, and give a function that lets its response arrive."""
+        headers = self.stolen().call(action).headers.get_list("set-cookie")
+        cookies = {name: morsel.value for each in headers for name, morsel in SimpleCookie(each).items()}
+        return lambda: self.cookies.update(cookies)
 
     def at(self, other):
         """This browser, with the same cookies, at the worker of another."""

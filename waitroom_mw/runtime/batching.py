@@ -16,11 +16,19 @@ class GroupCommit(Generic[T, R]):
 
     The queue holds one entry for each caller that awaits an answer, so the server's own limit on
     open requests bounds it. A caller that is cancelled leaves the others unharmed.
+
+    A batch holds `limit` items. With `weight`, it holds items that weigh that much together, or one heavier.
     """
 
-    def __init__(self, send: Callable[[list[T]], Awaitable[Sequence[R]]], limit: int) -> None:
+    def __init__(
+        self,
+        send: Callable[[list[T]], Awaitable[Sequence[R]]],
+        limit: int,
+        weight: Callable[[T], int] = lambda item: 1,
+    ) -> None:
         self._send = send
         self._limit = limit
+        self._weight = weight
         self._queues: dict[asyncio.AbstractEventLoop, deque[tuple[T, asyncio.Future[R]]]] = {}
 
     def submit(self, item: T) -> asyncio.Future[R]:
@@ -39,9 +47,14 @@ class GroupCommit(Generic[T, R]):
         try:
             while queue:
                 # The next batch leaves before this one's callers wake, so the store works while they do.
-                batch = [queue.popleft() for _ in range(min(len(queue), self._limit))]
+                batch: list[tuple[T, asyncio.Future[R]]] = []
+                room = self._limit
+                while queue and room > 0:
+                    room -= self._weight(queue[0][0])
+                    if room >= 0 or not batch:
+                        batch.append(queue.popleft())
                 await self._commit(batch)
-                if len(batch) == self._limit:
+                if room <= 0:
                     await asyncio.sleep(0)  # an embedded store answers without yielding
         finally:
             del self._queues[loop]

@@ -28,6 +28,7 @@ KEPT = 7 * 86_400
 LOCKED_FOR = 5
 TRIES, PAUSE = 10, 0.03
 KNOWN = 100_000
+UNREADABLE = object()
 
 
 class OnePerAccount(SaleFeature):
@@ -63,9 +64,10 @@ class OnePerAccount(SaleFeature):
             host.doors.pages[room.name].reword("reason_left", "reason_moved")
 
     async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
-        row = await self._row_of(gate, arrival.request)
+        account = await self._account.about(arrival.request, in_outage=UNREADABLE)
+        row = _row(gate, account)
         if row is None:
-            if self._login_url:
+            if self._login_url and account is not UNREADABLE:
                 return refuse(gate, arrival, "closed", "login_required", 10, login_url=self._login_url)
             return await proceed()
         table, standing = gate.room.table("accounts"), None
@@ -90,7 +92,7 @@ class OnePerAccount(SaleFeature):
 
     async def _bind(self, gate: Gate, request: Request, ticket: Token) -> bool:
         """A holder who logged in after joining has the account's one place, and any other ends."""
-        row, table = await self._row_of(gate, request), gate.room.table("accounts")
+        row, table = _row(gate, await self._account.about(request)), gate.room.table("accounts")
         if row is None:
             return False
         with contextlib.suppress(StoreUnavailableError):
@@ -103,10 +105,6 @@ class OnePerAccount(SaleFeature):
                     await table.put(row, json.dumps(ticket), KEPT)
                     self._known.put(ticket.id, True)
         return False
-
-    async def _row_of(self, gate: Gate, request: Request) -> str | None:
-        account = await self._account.about(request)
-        return digest(f"{gate.name}:{account}") if account or str(account) == "0" else None
 
     async def panel(self, room: Room) -> Panel:
         accounts = await room.table("accounts").size()
@@ -128,6 +126,11 @@ async def _locked(table: Table, row: str) -> AsyncIterator[bool]:
             return
         await anyio.sleep(PAUSE)
     yield False
+
+
+def _row(gate: Gate, account: object) -> str | None:
+    named = account is not UNREADABLE and (account or str(account) == "0")
+    return digest(f"{gate.name}:{account}") if named else None
 
 
 def _token(text: str) -> Token | None:

@@ -8,11 +8,15 @@ from dataclasses import dataclass, field
 
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.fields import Fields
 from waitroom_mw.sessions.protocol import (
     NEWS,
     NOTHING,
+    TRACE_LASTS,
+    WORK,
     Delete,
+    Group,
     Lifetime,
     Load,
     Operation,
@@ -20,13 +24,15 @@ from waitroom_mw.sessions.protocol import (
     Reply,
     Result,
     Save,
+    Status,
     Take,
     UserData,
     UserSessions,
 )
 
 SWEEP = 500
-IMPORTED = 1_000_000  # old sessions that are remembered as moved in
+IMPORTED = 1_000_000  # old sessions that are remembered as moved in, and users whose old sessions may not
+TRACES = 100_000
 
 
 @dataclass(slots=True)
@@ -45,21 +51,47 @@ class EmbeddedSessions:
         self._lock = threading.Lock()
         self._records: OrderedDict[str, _Record] = OrderedDict()  # the longest unused first
         self._imported: Recent[str, bool] = Recent(IMPORTED)
+        self._barred: Recent[str, bool] = Recent(IMPORTED)
+        self._traces: Recent[str, tuple[int, Status, str]] = Recent(TRACES)
         self._ids_of: dict[str, set[str]] = {}
         self._user_data: dict[str, Fields] = {}
         self._log: deque[tuple[str, int]] = deque(maxlen=NEWS - 1)
         self._logged = 0
 
-    async def run(self, operations: Sequence[Operation], cursor: str) -> Reply:
+    async def run(self, groups: Sequence[Group], cursor: str) -> Reply:
         with self._lock:
             self._now = round(self._clock.time() * 1000)
             for id in list(itertools.islice(self._records, SWEEP)):
                 if self._live(id):
                     break
-            results = [self._apply(operation) for operation in operations]
+            results, work_left = [], WORK
+            for group in groups:
+                results.append(self._run(group))
+                work_left -= sum(len(result.fields) for result in results[-1])
+                if work_left <= 0:
+                    break
             unheard = self._logged - int(cursor or -NEWS)
             news = list(itertools.islice(reversed(self._log), unheard))[::-1]
             return Reply(results, str(self._logged), news if len(news) == unheard else None)
+
+    def _run(self, group: Group) -> list[Result]:
+        if any(map(self._too_large, group)):
+            return [NOTHING._replace(status=Status.TOO_LARGE)] * len(group)
+        return [self._apply(operation) for operation in group]
+
+    def _too_large(self, operation: Operation) -> bool:
+        if not isinstance(operation, Save | UserData) or operation.limit is None:
+            return False
+        if isinstance(operation, UserData):
+            before = self._user_data.get(operation.user, {})
+        elif (
+            record := self._live(operation.previous or operation.id)
+        ) and record.version != operation.checked:
+            before = record.fields
+        else:
+            return False
+        after = codec.updated(before, operation.changed, operation.removed)
+        return codec.outgrows(before, after, operation.limit)
 
     def _apply(self, operation: Operation) -> Result:
         match operation:
@@ -71,9 +103,10 @@ class EmbeddedSessions:
                 return self._result(record, dict(record.fields) if isinstance(operation, Load) else {})
             case Save():
                 return self._save(operation)
-            case Delete(id):
-                self._remove(id)
-                return NOTHING
+            case Delete(id, _, successor):
+                if (earlier := self._trace(id)) is NOTHING:
+                    self._end(id, Status.REPLACED if successor else Status.ENDED, successor)
+                return earlier
             case Take(id, prefix):
                 if not (record := self._live(id)):
                     return NOTHING
@@ -84,25 +117,26 @@ class EmbeddedSessions:
                     self._changed(id, record)
                 return self._result(record, taken)
             case UserSessions(user):
+                self._barred.put(user, True)
                 return NOTHING._replace(fields=dict.fromkeys(self._ids_of.get(user, ()), ""))
             case UserData(user, changed, removed):
-                data = _updated(self._user_data.pop(user, {}), changed, removed)
+                data = codec.updated(self._user_data.pop(user, {}), changed, removed)
                 if data:
                     self._user_data[user] = data
-                return NOTHING._replace(fields=dict(data))
+                return NOTHING if changed or removed else NOTHING._replace(fields=dict(data))
 
     def _save(self, save: Save) -> Result:
         record = self._live(save.previous or save.id)
         if save.remember_for:
-            if save.id in self._imported:
+            if save.id in self._imported or (save.user is not None and save.user in self._barred):
                 return NOTHING
             self._imported.put(save.id, True)
         if record is None and not save.create:
-            return NOTHING
+            return self._trace(save.previous or save.id)
         if save.previous:
-            self._remove(save.previous)
+            self._end(save.previous, Status.MOVED, save.id)
         record = self._records[save.id] = record or _Record(save.lifetime, self._now, self._now)
-        record.fields = _updated(record.fields, save.changed, save.removed)
+        record.fields = codec.updated(record.fields, save.changed, save.removed)
         record.written, record.user = self._now, save.user
         if save.user is not None:
             self._ids_of.setdefault(save.user, set()).add(save.id)
@@ -121,13 +155,22 @@ class EmbeddedSessions:
         record.used = self._now
         self._records.move_to_end(id)
 
+    def _end(self, id: str, status: Status, successor: str) -> None:
+        self._remove(id)
+        self._announce(id, 0)
+        self._traces.put(id, (self._now + TRACE_LASTS, status, successor))
+
+    def _trace(self, id: str) -> Result:
+        trace = self._traces.get(id)
+        return (
+            Result(0, 0, trace[0] - self._now, {}, *trace[1:]) if trace and trace[0] > self._now else NOTHING
+        )
+
     def _remove(self, id: str) -> None:
-        if record := self._records.pop(id, None):
-            self._announce(id, 0)
-            if record.user is not None:
-                self._ids_of[record.user].discard(id)
-                if not self._ids_of[record.user]:
-                    del self._ids_of[record.user]
+        if (record := self._records.pop(id, None)) and record.user is not None:
+            self._ids_of[record.user].discard(id)
+            if not self._ids_of[record.user]:
+                del self._ids_of[record.user]
 
     def _changed(self, id: str, record: _Record) -> None:
         record.version += 1
@@ -142,8 +185,3 @@ class EmbeddedSessions:
         return Result(
             record.version, record.used + idle - self._now, record.written + max_age - self._now, fields
         )
-
-
-def _updated(fields: Fields, changed: Fields, removed: Sequence[str]) -> Fields:
-    gone = set(removed)
-    return {name: text for name, text in fields.items() if name not in gone} | changed

@@ -8,7 +8,7 @@
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 Fields: TypeAlias = dict[str, str]
@@ -16,6 +16,7 @@ Fields: TypeAlias = dict[str, str]
 PAGE = ":page:"
 FLASH = ":flash:"
 USER = ":user"
+OWN = (":version", ":used", ":written", ":taken")
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -66,16 +67,34 @@ def under(prefix: str, fields: Fields) -> Fields:
 
 
 def size(fields: Fields) -> int:
-    return sum(map(len, fields)) + sum(map(len, fields.values()))
+    """In bytes. Who logged in does not count, so that a full session can log in too."""
+    user = len(USER + fields[USER]) if USER in fields else 0
+    return len("".join(fields).encode()) + sum(map(len, fields.values())) - user
+
+
+def updated(fields: Fields, changed: Fields, removed: Sequence[str]) -> Fields:
+    fields = fields | changed
+    for field in removed:
+        fields.pop(field, None)
+    return fields
+
+
+def outgrows(before: Fields, after: Fields, limit: int) -> bool:
+    """Data that is over the limit may still shrink."""
+    return (total := size(after)) > limit and total > size(before)
+
+
+def too_large(changed: Fields, limit: int) -> SessionValueError:
+    largest = max(changed, key=lambda field: len(field) + len(changed[field]))
+    return SessionValueError(
+        f"the value of {largest[:100]!r} takes the session past max_size={limit:,} bytes: "
+        "keep large data elsewhere, or raise max_size"
+    )
 
 
 def difference(before: Fields, after: Fields, limit: int) -> tuple[Fields, list[str]]:
-    """The fields to write and to remove. Data that is over the limit may still shrink."""
+    """The fields to write and to remove."""
     changed = {field: text for field, text in after.items() if before.get(field) != text}
-    if (total := size(after)) > limit and total > size(before):
-        largest = max(changed, key=lambda field: len(field) + len(changed[field]))
-        raise SessionValueError(
-            f"the value of {largest[:100]!r} takes the session to {total:,} bytes, past max_size={limit:,}: "
-            "keep large data elsewhere, or raise max_size"
-        )
+    if outgrows(before, after, limit):
+        raise too_large(changed, limit)
     return changed, [field for field in before if field not in after]

@@ -23,9 +23,9 @@ from waitroom_mw.sessions.cache import NO_SESSION, Copy
 from waitroom_mw.sessions.client import SYNC_INTERVAL
 from waitroom_mw.sessions.cookie import CACHED_LENGTH, Claim, SessionCookie
 from waitroom_mw.sessions.moving_in import Loader, Mover, starlette_cookies
-from waitroom_mw.sessions.protocol import Lifetime, Load
-from waitroom_mw.sessions.responding import Responder, answer_unavailable, serve_without_session
-from waitroom_mw.sessions.session import Policy
+from waitroom_mw.sessions.protocol import Delete, Lifetime, Load
+from waitroom_mw.sessions.responding import Responder, serve_without_session
+from waitroom_mw.sessions.saving import Policy
 from waitroom_mw.sessions.store import SessionStore
 
 LONGEST = 10 * 365 * 86_400
@@ -98,36 +98,49 @@ class SessionMiddleware:
         if not self._background.running:
             self._start()
 
-        headers, policy = request_headers(scope), self._policy
-        cookies = headers.get(b"cookie", b"")
+        cookies, policy = request_headers(scope).get(b"cookie", b""), self._policy
         claim = (self._cookie.read if len(cookies) > CACHED_LENGTH else self._cookie.read_cached)(cookies)
-        copy = claim and self._client.cached(claim.id, policy.lifetime, claim.needs)
+        copy = claim and claim.alone and self._client.cached(claim.id, policy.lifetime, claim.needs)
         if not copy:
+            self._cookie.inner.hand_in(scope, cookies)
             try:
-                copy = await self._load(claim, headers)
+                copy, claim = await self._load(claim, cookies)
             except StoreUnavailableError:
-                return await serve_without_session(self.app, scope, receive, send)
+                return await serve_without_session(self.app, self._cookie, scope, receive, send)
 
         session = scope["session"] = Borrowed(copy, policy, scope["path"])
         responder = Responder(session, self._cookie, claim, scope, receive, send)
         try:
             await self.app(scope, receive, responder.send)
         except StoreUnavailableError:
-            if responder.started:
+            if not responder.started:
+                await responder.answer_unavailable()
+            elif not responder.replaced:
                 raise
-            await answer_unavailable(scope, receive, send)
         finally:  # a WebSocket's handler often ends by raising, on a disconnect
             if type(session) is not Borrowed and responder.saves_later and not session.untouched():
                 await session.save(can_set_cookie=False)
         return None
 
-    async def _load(self, claim: Claim | None, headers: dict[bytes, bytes]) -> Copy:
+    async def _load(self, claim: Claim | None, cookies: bytes) -> tuple[Copy, Claim | None]:
+        """The session, and the claim if the browser's cookie is still the right one."""
+        login = self._cookie.read_login(cookies)
+        if login and (not claim or claim.id != login.id):
+            copy = await self._copy(login.id, float("inf"))
+            if copy.id and claim:  # a slow response has replaced the cookie
+                return copy, None
+            if copy.id:  # the app has deleted the cookie, so the login must not win later
+                await self._client.send(Delete(copy.id, copy.user))
         if claim:
-            return await self._client.load(Load(claim.id, self._policy.lifetime, claim.needs))
-        if self._legacy_cookie.values(headers.get(b"cookie", b"")):
-            cookies = cookie_parser(headers[b"cookie"].decode("latin-1"))
-            return await self._mover.session_for(cookies.get(self._legacy_cookie.name, ""))
-        return NO_SESSION
+            return await self._copy(claim.id, claim.needs), claim
+        if self._legacy_cookie.values(cookies):
+            old = cookie_parser(cookies.decode("latin-1")).get(self._legacy_cookie.name, "")
+            return await self._mover.session_for(old), None
+        return NO_SESSION, None
+
+    async def _copy(self, id: str, version: float) -> Copy:
+        load = Load(id, self._policy.lifetime, version)
+        return self._client.cached(*load) or await self._client.load(load)
 
     async def _sync(self) -> None:
         await self._client.sync()

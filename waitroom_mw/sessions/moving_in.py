@@ -16,7 +16,7 @@ from waitroom_mw.runtime.signing import digest
 from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.cache import NO_SESSION, Copy
 from waitroom_mw.sessions.protocol import Load, Save
-from waitroom_mw.sessions.session import Policy
+from waitroom_mw.sessions.saving import Policy, write
 
 Values: TypeAlias = Mapping[str, Any] | None
 Loader: TypeAlias = Callable[[str], Values | Awaitable[Values]]
@@ -78,9 +78,8 @@ class Mover:
                 user = str(user)
                 fields[codec.USER] = json.dumps(user)
             remember_for = max(REMEMBER_FOR, lifetime.max_age)
-            await store.client.send(
-                Save(load.id, lifetime, user, fields, create=True, remember_for=remember_for)
-            )
+            save = Save(load.id, lifetime, user, fields, create=True, remember_for=remember_for)
+            await write(self._policy, save)
             store.client.cache.drop(load.id)
             copy = await store.client.load(load)
         self._asked.put(load.id, True)

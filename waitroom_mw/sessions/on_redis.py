@@ -1,5 +1,6 @@
 """Sessions on Redis. They share one hash tag, so that a change and its entry in the log are atomic."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,22 @@ from typing import Any
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker, Script
 from waitroom_mw.runtime.signing import digest
-from waitroom_mw.sessions.protocol import LOG_LENGTH, NEWS, Load, Operation, Reply, Result, UserData
+from waitroom_mw.sessions.fields import OWN
+from waitroom_mw.sessions.protocol import (
+    FIELD_BYTES,
+    LOG_LENGTH,
+    NEWS,
+    TRACE_LASTS,
+    WORK,
+    Delete,
+    Group,
+    Load,
+    Operation,
+    Reply,
+    Result,
+    Save,
+    UserData,
+)
 
 _SCRIPT = Script("waitroom_mw.sessions", "sessions.lua")
 
@@ -18,13 +34,22 @@ class RedisSessions:
         self._breaker = breaker
         self._prefix = backend.key("_sessions", "")  # no room can have this name
 
-    async def run(self, operations: Sequence[Operation], cursor: str) -> Reply:
+    async def run(self, groups: Sequence[Group], cursor: str) -> Reply:
         keys = [self._prefix + "log"]
-        request = json.dumps([self._encode(operation, keys) for operation in operations])
-        arguments = (request, cursor, self._backend.script_time(), LOG_LENGTH, NEWS)
+        request = json.dumps([[self._encode(operation, keys) for operation in group] for group in groups])
+        arguments = (
+            request,
+            cursor,
+            self._backend.script_time(),
+            LOG_LENGTH,
+            NEWS,
+            WORK,
+            FIELD_BYTES,
+            TRACE_LASTS,
+        )
         results, cursor, news = json.loads(await self._breaker.run(_SCRIPT, keys, *arguments))
         return Reply(
-            [Result(version, idle, age, fields or {}) for version, idle, age, fields in results],
+            [[_result(*result) for result in group] for group in results],
             cursor,
             None if news is None else [(id, int(version)) for id, version in news],
         )
@@ -38,6 +63,8 @@ class RedisSessions:
             return {"kind": "Load", "key": declare(f"session:{operation.id}"), "lifetime": operation.lifetime}
         encoded = {"kind": type(operation).__name__, **operation._asdict()}
         user = encoded.pop("user", None)
+        if isinstance(operation, Save | UserData):  # as HSET takes them
+            encoded["changed"] = list(itertools.chain.from_iterable(operation.changed.items()))
         if isinstance(operation, UserData):
             return encoded | {"key": declare(f"user:{digest(user)}")}
         if user is not None:
@@ -46,6 +73,19 @@ class RedisSessions:
             encoded["key"] = declare(f"session:{id}")
         if previous := encoded.get("previous"):
             encoded["previous_key"] = declare(f"session:{previous}")
+        if isinstance(operation, Save | Delete):
+            encoded["trace"] = declare(f"trace:{previous or id}")
         if encoded.get("remember_for"):
-            encoded["marker"] = declare(f"imported:{id}")
+            if id:
+                encoded["marker"] = declare(f"imported:{id}")
+            if user is not None:
+                encoded["barred"] = declare(f"user:{digest(user)}:ended")
         return encoded
+
+
+def _result(version: int, idle_left: int, age_left: int, flat: list[str], *why: str) -> Result:
+    texts = iter(flat)
+    fields = dict(zip(texts, texts, strict=True))
+    for name in OWN:
+        fields.pop(name, None)
+    return Result(version, idle_left, age_left, fields, *why)

@@ -1,5 +1,6 @@
 """The way out: a session is saved before the response starts, and an outage becomes a 503."""
 
+import sys
 from collections.abc import Awaitable, Mapping
 
 from starlette.responses import PlainTextResponse
@@ -7,11 +8,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.caching import RESPONSE_STARTS, private
+from waitroom_mw.runtime.cookies import request_headers
 from waitroom_mw.sessions.borrowed import Borrowed
 from waitroom_mw.sessions.cookie import Claim, SessionCookie
+from waitroom_mw.sessions.saving import Saved
 from waitroom_mw.sessions.session import Session, Unavailable
 
 _VARY = (b"vary", b"Cookie")
+# The app has been called, and only it knows how far it came. So this never says "try again".
+_UNAVAILABLE = "Sessions are unavailable. Your request may have taken effect: check before you repeat it."
 
 
 class Responder:
@@ -41,43 +46,64 @@ class Responder:
         if not self.started and message["type"] in RESPONSE_STARTS:
             self.started = self.saves_later = True
             session = self._session
+            if message.get("status") == 500 and self._failed_for_outage():
+                return self.answer_unavailable()
             if not (self._claim and self._scope.get("session") is session and type(session) is Borrowed):
                 return self._save_and_start(message)
             if session.accessed:
                 message = {**message, "headers": [*message.get("headers", ()), _VARY]}
         return self._send(message)
 
+    @property
+    def replaced(self) -> bool:
+        return self._send is _discard
+
+    async def answer_unavailable(self) -> None:
+        send, self._send, self.saves_later = self._send, _discard, False
+        await _answer_unavailable(self._scope, self._receive, send, repeatable=False)
+
+    def _failed_for_outage(self) -> bool:
+        """A framework that we wrap makes its own 500 of our error, most often while it handles it."""
+        return self._session.met_outage() or isinstance(sys.exception(), StoreUnavailableError)
+
     async def _save_and_start(self, message: Message) -> None:
-        session = self._session
-        saved = session.stored if session.stored.id and not self._claim else None  # it has just moved in
-        if (replacement := self._scope.get("session")) is not session:
-            _adopt(session, replacement)
+        session, claim = self._session, self._claim
+        if self._scope.get("session") is not session:
+            if _has_inner_session(self._scope):
+                message = _beside_ours(message, self._cookie, self._scope)
+            else:
+                _adopt(session, self._scope.get("session"))
+        # Without a claim, the session has just moved in, or the login cookie has brought it back.
+        cookies = [] if claim else self._cookie.write(Saved(session.stored.id, session.stored.version), None)
         if type(session) is not Borrowed and not session.untouched():
             self.saves_later = False
             try:
-                saved = await session.save(can_set_cookie=True) or saved
+                saved = await session.save(can_set_cookie=True, claimed=claim.id if claim else None)
             except StoreUnavailableError:
-                send, self._send = self._send, _discard
-                return await answer_unavailable(self._scope, self._receive, send)
-            self.saves_later = True
+                return await self.answer_unavailable()
+            cookies, self.saves_later = self._cookie.write(saved, claim) or cookies, True
         headers = [*message.get("headers", ()), _VARY]
-        if saved:
-            headers = private([*headers, *self._cookie.write(saved, self._claim)])[0]
-        return await self._send({**message, "headers": headers} if saved or session.accessed else message)
+        if cookies:
+            headers = private([*headers, *cookies])[0]
+        return await self._send({**message, "headers": headers} if cookies or session.accessed else message)
 
 
-async def serve_without_session(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+async def serve_without_session(
+    app: ASGIApp, cookie: SessionCookie, scope: Scope, receive: Receive, send: Send
+) -> None:
     session = scope["session"] = Unavailable()
     started = False
 
     def needed() -> bool:
-        return session.needed or scope.get("session") is not session
+        return session.needed or (scope.get("session") is not session and not _has_inner_session(scope))
 
     async def send_unless_needed(message: Message) -> None:
         nonlocal started
-        if started or not needed():  # the app may have caught the error, and made up an answer
-            started = True
+        if started:
             await send(message)
+        elif not needed():  # the app may have caught the error, and made up an answer
+            started = message["type"] in RESPONSE_STARTS or message["type"] == "websocket.close"
+            await send(_beside_ours(message, cookie, scope))
 
     try:
         await app(scope, receive, send_unless_needed)
@@ -85,16 +111,32 @@ async def serve_without_session(app: ASGIApp, scope: Scope, receive: Receive, se
         if started or not needed():
             raise
     if not started and needed():
-        await answer_unavailable(scope, receive, send)
+        await _answer_unavailable(scope, receive, send, repeatable=scope.get("method") in ("GET", "HEAD"))
 
 
-async def answer_unavailable(scope: Scope, receive: Receive, send: Send) -> None:
+async def _answer_unavailable(scope: Scope, receive: Receive, send: Send, *, repeatable: bool) -> None:
     if scope["type"] == "websocket":
         await send({"type": "websocket.close", "code": 1013})
     else:
-        headers = {"Retry-After": "2", "Cache-Control": "no-store"}
-        response = PlainTextResponse("Sessions are unavailable. Please try again.", 503, headers)
-        await response(scope, receive, send)
+        headers = {"Cache-Control": "no-store"} | ({"Retry-After": "2"} if repeatable else {})
+        await PlainTextResponse(_UNAVAILABLE, 503, headers)(scope, receive, send)
+
+
+def _has_inner_session(scope: Scope) -> bool:
+    """Whether it was an inner middleware that replaced our session in the scope, and not a handler.
+
+    An older Starlette's session is a plain dict, which only the Mount around it gives away.
+    """
+    session = scope.get("session")
+    mounted = "app_root_path" in scope and "litestar_app" not in scope
+    return mounted if type(session) is dict else isinstance(session, Mapping)
+
+
+def _beside_ours(message: Message, cookie: SessionCookie, scope: Scope) -> Message:
+    if isinstance(scope["session"], Session | Unavailable):
+        return message
+    header = request_headers(scope).get(b"cookie", b"")
+    return message if cookie.belongs_to_inner(header) else cookie.inner.hand_out(message)
 
 
 def _adopt(session: Session, replacement: object) -> None:

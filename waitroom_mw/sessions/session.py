@@ -3,21 +3,16 @@
 import json
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.cache import NO_SESSION, Copy, marshalled
 from waitroom_mw.sessions.fields import Fields
-from waitroom_mw.sessions.protocol import Delete, Lifetime, Operation, Save, Take, UserData
+from waitroom_mw.sessions.protocol import Operation, Take, UserData
+from waitroom_mw.sessions.saving import Change, Policy, Saved
 from waitroom_mw.sessions.store import SessionStore
-
-
-class Policy(NamedTuple):
-    store: SessionStore
-    lifetime: Lifetime
-    max_size: int
 
 
 @dataclass
@@ -30,6 +25,8 @@ class _Beyond:
     user: str | None = None
     regenerate: bool = False
     ended: Copy | None = None
+    marked: bool = False
+    met_outage: bool = False
 
 
 class Session(dict[str, Any]):
@@ -53,7 +50,22 @@ class Session(dict[str, Any]):
 
     def mark_modified(self) -> None:
         """Starlette's own session needs this after a nested change. Here it is found anyway."""
-        self.accessed = True
+        self._extras().marked = True
+
+    @property
+    def modified(self) -> bool:
+        """Whether this request has changed the session, or has said so."""
+        extras = self._beyond or _Beyond()
+        if extras.marked or extras.regenerate or extras.ended:
+            return True
+        try:
+            return self._fields(extras) != self.stored.fields
+        except codec.SessionValueError:
+            return True
+
+    @modified.setter
+    def modified(self, value: bool) -> None:
+        self._extras().marked = value
 
     @property
     def store(self) -> SessionStore:
@@ -95,8 +107,7 @@ class Session(dict[str, Any]):
         prefix, extras, copy = codec.flash_prefix(kind), self._extras(), self.stored
         taken: Fields = {}
         if copy.id and codec.under(prefix, copy.fields):
-            (result,) = await self.store.client.send(Take(copy.id, prefix, new_id()))
-            taken = result.fields
+            taken = await self._fetch(Take(copy.id, prefix, new_id()))
         own = [extras.flashes.pop(name) for name in list(extras.flashes) if name.startswith(prefix)]
         return [json.loads(text) for text in [*(taken[name] for name in sorted(taken)), *own]]
 
@@ -106,9 +117,16 @@ class Session(dict[str, Any]):
         if user is None:
             raise LookupError("the session has no user: call regenerate(user=...) at login")
         if user not in loaded:
-            (result,) = await self.store.client.send(UserData(user, {}))
-            loaded.setdefault(user, (result.fields, codec.to_values(result.fields)))
+            fields = await self._fetch(UserData(user, {}))
+            loaded.setdefault(user, (fields, codec.to_values(fields)))
         return loaded[user][1]
+
+    async def _fetch(self, operation: Operation) -> Fields:
+        try:
+            return (await self.store.client.send(operation))[0].fields
+        except StoreUnavailableError:
+            self._extras().met_outage = True
+            raise
 
     def _extras(self) -> _Beyond:
         self.accessed = True
@@ -121,34 +139,23 @@ class Session(dict[str, Any]):
     def untouched(self) -> bool:
         return self._beyond is None and marshalled(self) == self.stored.frozen
 
-    async def save(self, *, can_set_cookie: bool) -> Copy | None:
-        """Write what changed, in one round trip. Returns the session for the cookie, if that must change."""
-        extras, copy, (store, lifetime, limit) = self._beyond or _Beyond(), self.stored, self._policy
-        after, frozen = self._fields(extras), marshalled(self)
-        changed, removed = codec.difference(copy.fields, after, limit)
-        operations: list[Operation] = []
-        user_data = {user: (codec.from_values(data), data) for user, (_, data) in extras.user_data.items()}
-        for user, (now, _) in user_data.items():
-            if any(changes := codec.difference(extras.user_data[user][0], now, limit)):
-                operations.append(UserData(user, *changes))
-        ended = extras.ended and extras.ended.id
-        if extras.ended and ended:
-            operations.append(Delete(ended, extras.ended.user))
-        save = None
-        if changed or removed or (extras.regenerate and copy.id):
-            id = copy.id if copy.id and not extras.regenerate else new_id()
-            if id != copy.id and not can_set_cookie:
-                raise RuntimeError("a session cannot begin or be regenerated after the response has started")
-            previous = copy.id if id != copy.id else None
-            save = Save(id, lifetime, self.user, changed, removed, create=not copy.id, previous=previous)
-            operations.append(save)
+    def met_outage(self) -> bool:
+        return self._beyond is not None and self._beyond.met_outage
 
-        results = await store.client.send(*operations) if operations else []
+    async def save(self, *, can_set_cookie: bool, claimed: str | None = None) -> Saved:
+        """Write what changed. `claimed` is the id in the request's cookie."""
+        extras = self._beyond or _Beyond()
+        after, frozen = self._fields(extras), marshalled(self)
+        user_data = {user: (codec.from_values(data), data) for user, (_, data) in extras.user_data.items()}
+        change = Change(self._policy, self.stored, after, self.user, regenerate=extras.regenerate)
+        for user, (now, _) in user_data.items():
+            change.add_user_data(user, extras.user_data[user][0], now)
+        if extras.ended:
+            change.end(extras.ended, claimed)
+        saved = await change.save(can_set_cookie=can_set_cookie)
         self._beyond = _Beyond(extras.pages, user_data=user_data) if extras.pages or user_data else None
-        if save is None:
-            return NO_SESSION if ended else None
-        self.stored = Copy(save.id, results[-1].version, after, frozen)
-        return self.stored if self.stored.version else None  # it has ended meanwhile, and stays so
+        self.stored = Copy(saved.id or self.stored.id, saved.version or self.stored.version, after, frozen)
+        return saved
 
     def _fields(self, extras: _Beyond) -> Fields:
         pages = tuple(extras.pages)

@@ -17,6 +17,8 @@ from waitroom_mw.sessions.lock import Lock
 from waitroom_mw.sessions.on_redis import RedisSessions
 from waitroom_mw.sessions.protocol import Delete, UserSessions
 
+BARRED_FOR = 400 * 86_400_000  # no browser keeps a cookie longer
+
 
 class SessionStore:
     """In a handler this is `request.session.store`. Elsewhere, make one with the middleware's `store`."""
@@ -43,9 +45,12 @@ class SessionStore:
         self.client = Client(storage, cache, backend.clock)
 
     async def end_sessions(self, user: str | int) -> None:
-        """End every session that `regenerate(user=...)` tied to this user. Their own area stays."""
+        """End every session that `regenerate(user=...)` tied to this user, or that has yet to move in.
+
+        Their own area stays.
+        """
         # Asking again finds a session that moved to a new id meanwhile.
-        while ids := (await self.client.send(UserSessions(str(user))))[0].fields:
+        while ids := (await self.client.send(UserSessions(str(user), BARRED_FOR)))[0].fields:
             await self.client.send(*(Delete(id, str(user)) for id in ids))
 
     def lock(self, name: str, *, owner: str | None = None, reason: str = "", wait: Duration = 0) -> Lock:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 
 from starlette.requests import HTTPConnection
 
+from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime import options
+from waitroom_mw.sessions.session import Unavailable
 from waitroom_mw.web.request import Request
 
 logger = logging.getLogger("waitroom_mw")
@@ -20,10 +22,17 @@ class Question:
             raise options.bad(option, function, "use a function that takes the request")
         self._function, self._complaint = function, f"{option} raised. Such requests {then}"
 
-    async def about(self, request: Request) -> object:
+    async def about(self, request: Request, *, in_outage: object = None) -> object:
+        """The function's answer, or `in_outage` if it needs a session that cannot be loaded."""
+        scope = request.scope
+        if isinstance(scope.get("session"), Unavailable):
+            # Touching the app's own stand-in would turn the app's response into a 503.
+            scope = {**scope, "session": Unavailable()}
         try:
-            answer = self._function(HTTPConnection(request.scope))
+            answer = self._function(HTTPConnection(scope))
             return await answer if inspect.isawaitable(answer) else answer
+        except StoreUnavailableError:
+            return in_outage
         except Exception:
             if self._complaint:
                 logger.exception("%s", self._complaint)

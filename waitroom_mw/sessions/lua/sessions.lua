@@ -1,31 +1,82 @@
 -- A batch of session operations, and the news for a worker's cache. The twin of embedded.py.
 --
 -- KEYS[1]  the log of changes, a stream; operations name their other keys by index
--- ARGV     the operations of protocol.py as JSON, the worker's cursor in the log, the time in µs or 0,
---          the length of the log, and the most news in a reply
+-- ARGV     groups of the operations of protocol.py as JSON, the worker's cursor in the log, the time in µs
+--          or 0, and then LOG_LENGTH, NEWS, WORK, FIELD_BYTES and TRACE_LASTS of protocol.py
+--
+-- Fields come and go as flat lists of name and text, as Redis takes and gives them.
 
 local LOG, cursor, LOG_LENGTH, NEWS = KEYS[1], ARGV[2], ARGV[4], ARGV[5]
+local work_left, FIELD_BYTES, TRACE_LASTS = tonumber(ARGV[6]), tonumber(ARGV[7]), ARGV[8]
+local FULL = false
 local call, format = redis.call, string.format
 local clock = call('TIME')
 local now = math.floor((ARGV[3] ~= '0' and ARGV[3] or clock[1] * 1000000 + clock[2]) / 1000)
 local NOW, NOTHING = format('%d', now), {0, 0, 0, {}}
-local OWN = {[':version'] = true, [':used'] = true, [':written'] = true, [':taken'] = true}
+local UNCOUNTED = {[':version'] = true, [':used'] = true, [':written'] = true, [':taken'] = true, [':user'] = true}
+local CHUNK = 2000 -- unpack fails at 8,000
 
 local function announce(id, version)
   return call('XADD', LOG, 'MAXLEN', '~', LOG_LENGTH, '*', id, version)
 end
 
 local function read(key)
-  local flat, fields = call('HGETALL', key), {}
-  for i = 1, #flat, 2 do
-    if not OWN[flat[i]] then fields[flat[i]] = flat[i + 1] end
-  end
-  return fields
+  local flat, bytes = call('HGETALL', key), 0
+  for i = 1, #flat do bytes = bytes + #flat[i] end
+  work_left = work_left - #flat / 2 - bytes / FIELD_BYTES
+  return flat
+end
+
+local function in_chunks(command, key, list)
+  for i = 1, #list, CHUNK do call(command, key, unpack(list, i, math.min(i + CHUNK - 1, #list))) end
 end
 
 local function write(key, op)
-  for field, text in pairs(op.changed) do call('HSET', key, field, text) end
-  for _, field in ipairs(op.removed) do call('HDEL', key, field) end
+  in_chunks('HSET', key, op.changed)
+  in_chunks('HDEL', key, op.removed)
+end
+
+-- Whether a change takes the hash past `limit`. One that is past it may still shrink.
+local function outgrows(op, limit)
+  local sizes, total = {}, 0
+  local function count(field, size)
+    if UNCOUNTED[field] then return end
+    total, sizes[field] = total + size - (sizes[field] or 0), size
+  end
+  local function add(flat)
+    for i = 1, #flat, 2 do count(flat[i], #flat[i] + #flat[i + 1]) end
+  end
+  add(read(KEYS[op.previous_key or op.key]))
+  local before = total
+  add(op.changed)
+  for _, field in ipairs(op.removed) do count(field, 0) end
+  return total > limit and total > before
+end
+
+-- The worker has measured its own view. Only after a parallel write must the store measure again.
+local function too_large(op)
+  if type(op.limit) ~= 'number' or #op.changed == 0 then return false end
+  if op.checked and op.checked == (tonumber(call('HGET', KEYS[op.previous_key or op.key], ':version')) or op.checked) then
+    return false
+  end
+  return outgrows(op, op.limit)
+end
+
+local function refused(status)
+  return {0, 0, 0, {}, status}
+end
+
+local function leave_trace(op, status, successor)
+  call('SET', KEYS[op.trace], cjson.encode({NOW, status, successor}), 'PX', TRACE_LASTS)
+end
+
+-- What became of a session that is not there.
+local function trace(op)
+  local text = call('GET', KEYS[op.trace])
+  if not text then return NOTHING end
+  local at, status, successor = unpack(cjson.decode(text))
+  local left = at + TRACE_LASTS - now
+  return left > 0 and {0, 0, left, {}, status, successor} or NOTHING
 end
 
 -- The TTL only frees memory. What counts is this, which a manual clock can move.
@@ -67,6 +118,8 @@ function operations.Load(key, op)
 end
 
 function operations.Save(key, op)
+  if FULL and (op.create or op.previous_key or outgrows(op, 0)) then return refused('full') end
+  if op.barred and call('EXISTS', KEYS[op.barred]) == 1 then return NOTHING end
   if op.marker and not call('SET', KEYS[op.marker], 1, 'NX', 'PX', format('%d', op.remember_for)) then
     return NOTHING
   end
@@ -74,8 +127,9 @@ function operations.Save(key, op)
     call('RENAME', KEYS[op.previous_key], key)
     if op.index then call('ZREM', KEYS[op.index], op.previous) end
     announce(op.previous, 0)
+    leave_trace(op, 'moved', op.id)
   end
-  if not op.create and not live(key, op) then return NOTHING end
+  if not op.create and not live(key, op) then return trace(op) end
   write(key, op)
   call('HSET', key, ':used', NOW, ':written', NOW)
   local version = call('HINCRBY', key, ':version', 1)
@@ -86,8 +140,12 @@ end
 
 function operations.Delete(key, op)
   if op.index then call('ZREM', KEYS[op.index], op.id) end
-  if call('UNLINK', key) == 1 then announce(op.id, 0) end
-  return NOTHING
+  local freed, earlier = call('UNLINK', key) == 1, trace(op)
+  if freed or (earlier == NOTHING and not FULL) then
+    announce(op.id, 0)
+    leave_trace(op, op.successor == '' and 'ended' or 'replaced', op.successor)
+  end
+  return earlier
 end
 
 function operations.Take(key, op)
@@ -95,11 +153,11 @@ function operations.Take(key, op)
   if not version then return NOTHING end
   last = last and cjson.decode(last)
   if last and last[1] == op.token then return {tonumber(version), 0, 0, last[2]} end
-  local taken = {}
-  for field, text in pairs(read(key)) do
-    if field:sub(1, #op.prefix) == op.prefix then
-      taken[field] = text
-      call('HDEL', key, field)
+  local flat, taken = read(key), {}
+  for i = 1, #flat, 2 do
+    if flat[i]:sub(1, #op.prefix) == op.prefix then
+      taken[#taken + 1], taken[#taken + 2] = flat[i], flat[i + 1]
+      call('HDEL', key, flat[i])
     end
   end
   if next(taken) then
@@ -111,25 +169,44 @@ function operations.Take(key, op)
 end
 
 function operations.UserSessions(_, op)
+  call('SET', KEYS[op.barred], 1, 'PX', format('%d', op.remember_for))
   local ids = {}
-  for _, id in ipairs(call('ZRANGE', KEYS[op.index], 0, 255)) do ids[id] = '' end
+  for _, id in ipairs(call('ZRANGE', KEYS[op.index], 0, 255)) do ids[#ids + 1], ids[#ids + 2] = id, '' end
   return {0, 0, 0, ids}
 end
 
 function operations.UserData(key, op)
+  if #op.changed + #op.removed == 0 then return {0, 0, 0, read(key)} end
+  if FULL and outgrows(op, 0) then return refused('full') end
   write(key, op)
-  return {0, 0, 0, read(key)}
+  return NOTHING
 end
 
 -- If the worker's last entry is not in the log, then the log was trimmed or lost, and so may be changes.
 local function news()
   local entries = cursor ~= '' and call('XRANGE', LOG, cursor, '+', 'COUNT', NEWS + 1) or {}
-  if not entries[1] or entries[1][1] ~= cursor then return announce('', 0), cjson.null end
+  if not entries[1] or entries[1][1] ~= cursor then
+    local last = call('XREVRANGE', LOG, '+', '-', 'COUNT', 1)[1]
+    return last and last[1] or announce('', 0), cjson.null
+  end
   local changes = {}
   for i = 2, #entries do changes[i - 1] = entries[i][2] end
   return entries[#entries][1], changes
 end
 
+local function run(group)
+  local results, fits = {}, true
+  for _, op in ipairs(group) do fits = fits and not too_large(op) end
+  for i, op in ipairs(group) do
+    results[i] = fits and operations[op.kind](KEYS[op.key or 1], op) or refused('too_large')
+  end
+  return results
+end
+
+-- The worker bounds what it sends, but cannot know how much there is to read.
 local results = {}
-for i, op in ipairs(cjson.decode(ARGV[1])) do results[i] = operations[op.kind](KEYS[op.key or 1], op) end
+for i, group in ipairs(cjson.decode(ARGV[1])) do
+  results[i] = run(group)
+  if work_left <= 0 then break end
+end
 return cjson.encode({results, news()})
