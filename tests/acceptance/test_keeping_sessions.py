@@ -571,6 +571,26 @@ def test_without_redis_it_never_pretends(worker, tmp_path, clock):
 
 
 @on_redis
+def test_logouts_work_while_redis_is_out_of_memory(worker, tmp_path, stack, clock):
+    server = stack.enter_context(RedisServer(tmp_path))
+    laptop, phone = worker({"store": server.url}), worker({"store": server.url})
+    for browser in (laptop, phone):
+        browser.do(lambda session: [log_in(session), session.update(a=1, b=2)])
+    thief = laptop.stolen().at(phone)
+    server.do("CONFIG", "SET", "maxmemory", 1)
+
+    assert thief.do(who) == "ann"
+    assert [laptop.call(action).status_code for action in (add_to_cart, log_in)] == [503, 503]
+    laptop.do(lambda session: session.pop("a"))
+    assert laptop.at(phone).read() == {"b": 2}
+    laptop.do(lambda session: [log_out(session), session.flash("Goodbye")])
+    clock.advance(1.01)
+    assert (laptop.cookies, thief.do(who)) == ({}, None)
+    phone.do(lambda session: session.store.end_sessions("ann"))
+    assert phone.do(who) is None
+
+
+@on_redis
 def test_beside_a_room_it_shares_the_connections(where, redis_server):
     url = where["store"] + "?client_name=shared"
     app = build_session_app()
@@ -580,8 +600,9 @@ def test_beside_a_room_it_shares_the_connections(where, redis_server):
         assert [each["name"] for each in redis_server.do("CLIENT LIST")].count("shared") == 1
 
 
-def test_a_bad_option_stops_the_server():
+@pytest.mark.parametrize("option", ["idle_timeout", "store_timeout"])
+def test_a_bad_option_stops_the_server(option):
     app = build_session_app()
-    app.add_middleware(SessionMiddleware, secret_key=SECRET, idle_timeout=0)
-    with pytest.raises(ConfigError, match="idle_timeout=0"), TestClient(app):
+    app.add_middleware(SessionMiddleware, secret_key=SECRET, **{option: 0})
+    with pytest.raises(ConfigError, match=f"{option}=0"), TestClient(app):
         pass

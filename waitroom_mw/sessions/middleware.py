@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.runtime import lifespan, options
+from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions, CookieReader, request_headers
 from waitroom_mw.runtime.one_process import require_one_process
@@ -47,6 +48,7 @@ class SessionMiddleware:
         partitioned: bool = False,
         *,
         store: str | ClientFactory | SessionStore | None = None,
+        store_timeout: Duration = DEFAULT_TIMEOUT,
         namespace: str = "waitroom",
         clock: Clock | None = None,
         idle_timeout: Duration = timedelta(minutes=1440),
@@ -63,7 +65,7 @@ class SessionMiddleware:
             options.only(unknown, inspect.signature(SessionMiddleware).parameters.keys() - {"unknown"})
             secrets = secret_list("secret_key", secret_key)
             if not isinstance(store, SessionStore):
-                store = SessionStore(store, namespace=namespace, clock=clock)
+                store = SessionStore(store, store_timeout=store_timeout, namespace=namespace, clock=clock)
             attributes: CookieOptions = {
                 "max_age": max_age,
                 "path": path,

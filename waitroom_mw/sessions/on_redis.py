@@ -25,7 +25,7 @@ from waitroom_mw.sessions.protocol import (
     UserData,
 )
 
-_SCRIPT = Script("waitroom_mw.sessions", "sessions.lua")
+_SCRIPT = Script("waitroom_mw.sessions", "sessions.lua", frees_memory=True)
 
 
 class RedisSessions:

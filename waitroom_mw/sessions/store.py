@@ -4,7 +4,7 @@ import os
 import socket
 
 from waitroom_mw.runtime import options
-from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT, Backend
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.lease import EmbeddedLeases, Leases, RedisLeases
@@ -27,12 +27,13 @@ class SessionStore:
         self,
         store: str | ClientFactory | None = None,
         *,
+        store_timeout: Duration = DEFAULT_TIMEOUT,
         namespace: str = "waitroom",
         clock: Clock | None = None,
         cache_entries: int = 50_000,
         cache_bytes: int = 64 * 1024 * 1024,
     ) -> None:
-        self.backend = backend = Backend.open(store, namespace, clock)
+        self.backend = backend = Backend.open(store, namespace, clock, timeout=store_timeout)
         storage: Storage = EmbeddedSessions(backend.clock)
         self._leases: Leases = EmbeddedLeases(backend.clock)
         if backend.redis:

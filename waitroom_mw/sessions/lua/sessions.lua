@@ -5,10 +5,10 @@
 --          or 0, and then LOG_LENGTH, NEWS, WORK, FIELD_BYTES and TRACE_LASTS of protocol.py
 --
 -- Fields come and go as flat lists of name and text, as Redis takes and gives them.
+-- While Redis is FULL, sessions can be read, shrunk and ended, but none can begin, move or grow.
 
 local LOG, cursor, LOG_LENGTH, NEWS = KEYS[1], ARGV[2], ARGV[4], ARGV[5]
 local work_left, FIELD_BYTES, TRACE_LASTS = tonumber(ARGV[6]), tonumber(ARGV[7]), ARGV[8]
-local FULL = false
 local call, format = redis.call, string.format
 local clock = call('TIME')
 local now = math.floor((ARGV[3] ~= '0' and ARGV[3] or clock[1] * 1000000 + clock[2]) / 1000)
