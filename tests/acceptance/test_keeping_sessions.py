@@ -8,7 +8,8 @@ import anyio.to_thread
 import httpx2
 import pytest
 from starlette.middleware import sessions as starlette_sessions
-from starlette.routing import Mount
+from starlette.responses import JSONResponse
+from starlette.routing import Mount, Route
 from starlette.testclient import TestClient
 
 from tests.conftest import on_redis
@@ -74,6 +75,26 @@ def test_it_works_like_starlettes_and_the_cookie_holds_no_data(worker):
     assert browser.call(dict).headers["vary"] == "Cookie"
     browser.do(lambda session: session.clear())
     assert browser.cookies == {}
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        bool,
+        dict,
+        lambda session: "b" in session,
+        lambda session: session.get("b"),
+        lambda session: session.user,
+    ],
+)
+def test_a_read_varies_by_cookie_where_the_framework_does_not_report_it(worker, read):
+    browser = worker()
+    browser.client.app.routes.insert(
+        0, Route("/raw", lambda request: JSONResponse(read(request.scope["session"])))
+    )
+    browser.write(a=1)
+    assert browser.get("/raw").headers["vary"] == "Cookie"
+    assert "vary" not in browser.get("/plain").headers
 
 
 def test_nested_changes_and_changes_of_type_are_saved(worker):

@@ -18,20 +18,33 @@ class Borrowed(Session):
     """Shares its nested values with the cache, until anything could change them or the dict itself.
 
     Then it becomes a plain Session. So while it is Borrowed, it is certain to be untouched.
+    Reading marks it as accessed, for Vary: Cookie, since only a recent Starlette does that for us.
     """
 
     __slots__ = ()
 
     def __getitem__(self, key: str) -> Any:
+        self.accessed = True
         value = dict.__getitem__(self, key)
         return _own(self)[key] if type(value) in _NESTED else value
 
     def get(self, key: str, default: Any = None, /) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        self.accessed = True
+        value = dict.get(self, key, default)
+        return _own(self).get(key, default) if type(value) in _NESTED and key in self else value
+
+    def __contains__(self, key: object) -> bool:
+        self.accessed = True
+        return dict.__contains__(self, key)
+
+    def __len__(self) -> int:
+        self.accessed = True
+        return dict.__len__(self)
 
 
 def _own(session: Session) -> Session:
     if type(session) is Borrowed:
+        session.accessed = True
         session.__class__ = Session  # type: ignore[assignment]
         session.update(marshal.loads(session.stored.frozen))
     return session

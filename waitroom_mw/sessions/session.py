@@ -74,6 +74,7 @@ class Session(dict[str, Any]):
     @property
     def user(self) -> str | None:
         """Whom `regenerate` tied the session to."""
+        self.accessed = True
         return self._beyond.user if self._beyond and self._beyond.user is not None else self.stored.user
 
     def clear(self) -> None:
