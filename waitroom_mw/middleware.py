@@ -1,5 +1,6 @@
 """The ASGI middleware: it puts the parts together, and decides who passes."""
 
+import asyncio
 import functools
 import inspect
 import logging
@@ -12,17 +13,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.feature import TICK, Feature, Host
 from waitroom_mw.queue.document import Document
-from waitroom_mw.queue.line import SYNC_INTERVAL
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import End, Intent, Pass, Reason, Wait
 from waitroom_mw.room import Room, RoomOptions
+from waitroom_mw.room.syncing import keep_in_sync, stand_in_while_blocked
 from waitroom_mw.runtime import lifespan, options
 from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT, Backend
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions
 from waitroom_mw.runtime.one_process import require_one_process
 from waitroom_mw.runtime.redis_urls import ClientFactory
-from waitroom_mw.runtime.signing import SecretOption, given_secrets, new_id
+from waitroom_mw.runtime.signing import SecretOption, given_secrets
 from waitroom_mw.runtime.tasks import Background, every
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.doors import Doors
@@ -101,11 +102,13 @@ class WaitingRoomMiddleware:
             self.error, self.enabled = error, False
             return
         self._root = _inner_root(app)
-        syncs = [room.sync for room in self.rooms.values()]
-        self._ticks = [room.traffic.flush for room in self.rooms.values() if room.traffic]
+        attached, clock = list(self.rooms.values()), self.backend.clock
+        self._ticks = [room.traffic.flush for room in attached if room.traffic]
+        self._ticks += [room.lines.tidy for room in attached if room.lines]
         self._ticks += [job for feature in self.features for job in feature.jobs()]
+        loops = (keep_in_sync, stand_in_while_blocked) if self.backend.redis else (keep_in_sync,)
         self._background = Background(
-            *(functools.partial(every, SYNC_INTERVAL, sync) for sync in syncs),
+            *(functools.partial(loop, attached, clock) for loop in loops),
             *(functools.partial(every, TICK, tick) for tick in self._ticks),
         )
 
@@ -139,6 +142,8 @@ class WaitingRoomMiddleware:
             if door is None:
                 return await (self.app(scope, receive, send) if route is None else not_found(request, send))
         assert route
+        if route.completes_too:
+            request.other_visits = await self.doors.completed_by(route.completes_too, request)
         if route.gated and not door.bypass and (ticket := door.gate.holder(request)):
             return await door.admitted.serve(request, Standing(KNOWN, ticket), route.completes, send)
         return await self._decide(door, route, request, send)
@@ -152,12 +157,16 @@ class WaitingRoomMiddleware:
 
         speculative = request.speculative
         standing = await gate.check(request, Intent.LOOK if speculative else Intent.ACT)
-        if isinstance(standing.answer, Pass) or standing.sees_receipt(request):
+        if isinstance(standing.answer, Pass) or await gate.receipts.allow(request, standing, route.completes):
             return await serve(request, standing, route.completes, send)
         if standing.live or speculative or request.method == "WEBSOCKET":
             return await door.answers.refuse(request, standing, send)
 
-        standing = await gate.join(Arrival(request, standing, new_id()))
+        navigates = request.method == "GET" and request.wants_html
+        if standing.ticket is None and navigates and gate.may_have_ticket(request):
+            return await door.answers.ask_again(request, send)
+
+        standing = await gate.join(Arrival(request, standing, gate.room.new_visit_id()))
         without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
         if isinstance(standing.answer, Pass):
             serve = door.admitted.serve_once if without_cookie else serve
@@ -181,6 +190,7 @@ class WaitingRoomMiddleware:
     async def _start_up(self) -> None:
         self._start()
         await self.backend.connect()
+        await asyncio.gather(*(room.line.flush() for room in self.rooms.values()))
 
     async def _stop(self) -> None:
         await self._background.stop()

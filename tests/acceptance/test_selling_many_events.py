@@ -1,10 +1,11 @@
 import re
 
 import pytest
+from starlette.testclient import TestClient
 
 from tests.conftest import on_redis
-from tests.support.shop import TOKEN
-from waitroom_mw import Room
+from tests.support.shop import TOKEN, build_app
+from waitroom_mw import Room, WaitingRoomMiddleware
 from waitroom_mw.admin import Admin
 
 
@@ -43,7 +44,7 @@ def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
         assert shop.visitor().post(f"/_waitroom/events.{key}/join").status_code == 404
     assert not shop.room.lines.made
     assert all(
-        b"{events}:_" in key or key.count(b":") == 3
+        "{events}:_" in key or key.count(":") == 3
         for key in redis_server.do("KEYS", f"{where['namespace']}*")
     )
 
@@ -73,3 +74,52 @@ def test_workers_share_the_lines(open_events):
     one.tick()
     two.run(two.room.release, holder.get("/events/8").json()["id"])
     assert two.same_browser(waiter).poll()["status"] == "pass"
+
+
+def any_key():
+    return Room("events", paths=["/events/{id}"], key=lambda parameters: parameters["id"], capacity=1)
+
+
+@on_redis
+def test_a_fresh_worker_knows_that_the_room_is_closed(open_shop, where):
+    shop = open_shop(rooms=[any_key()])
+    shop.run(shop.room.close)
+    without_lifespan = TestClient(WaitingRoomMiddleware(build_app(), rooms=[any_key()], **where))
+    answer = without_lifespan.get("/events/7").json()
+    assert (answer["status"], answer.get("ticket")) == ("closed", None)
+
+
+@pytest.mark.parametrize(("operation", "status"), [("close", "closed"), ("pause", "wait")])
+def test_what_stops_the_room_stops_a_line_that_lets_everyone_through(open_shop, operation, status):
+    shop = open_shop(rooms=[any_key()])
+    shop.run(shop.room[7].admit_everyone)
+    shop.run(getattr(shop.room, operation))
+    assert shop.visitor("events.7").join()["status"] == status
+
+
+def test_unused_lines_are_removed_and_their_totals_stay(open_shop, where, redis_server, clock):
+    shop = open_shop(rooms=[any_key()])
+    visitors = {key: shop.visitor(f"events.{key}") for key in range(20)}
+    for visitor in visitors.values():
+        visitor.join()
+    shop.run(shop.room[0].pause)
+    for _ in range(3):
+        shop.tick()
+        clock.advance(4000)
+    shop.tick()
+    status = shop.status()
+    assert (list(status.lines), status.totals.admitted) == (["0"], 20)
+    assert len(redis_server.do("KEYS", where["namespace"] + ":*{events}:[0-9]*:meta")) == bool(where["store"])
+    assert visitors[1].join()["status"] == "pass", "a removal is no loss of data"
+    assert visitors[0].join()["paused"]
+
+
+@on_redis
+def test_release_goes_straight_to_the_visits_line(open_shop, redis_server):
+    one, two = open_shop(rooms=[any_key()]), open_shop(rooms=[any_key()])
+    ids = [one.visitor().get(f"/events/{key}").json()["id"] for key in range(60)]
+    one.tick()
+    before = redis_server.scripts_run()
+    two.run(two.room.release, ids[30])
+    assert redis_server.scripts_run() - before < 30
+    assert one.visitor().enters("/events/30")

@@ -155,3 +155,14 @@ def test_an_expired_place_is_explained_and_replaced(site, new_page):
     page.context.set_offline(False)
     expect(page.locator("#position")).to_have_text("5")
     expect(page.get_by_role("alert")).to_contain_text("expired")
+
+
+@on_embedded
+def test_a_link_from_another_site_does_not_overwrite_a_strict_ticket(site, new_page):
+    url, room = site(cookie={"samesite": "strict"})
+    page = new_page()
+    page.goto(f"{url}/checkout")
+    page.goto(url.replace("127.0.0.1", "localhost") + "/search")
+    page.evaluate("url => { location.href = url }", f"{url}/checkout?from=elsewhere")
+    expect(heading(page)).to_have_text("Checkout")
+    assert (page.url, room.status().totals.joined) == (f"{url}/checkout?from=elsewhere", 1)

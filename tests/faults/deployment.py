@@ -4,6 +4,7 @@ import contextlib
 import signal
 import socket
 import threading
+import time
 
 import redis
 
@@ -79,13 +80,17 @@ class Deployment:
 
 
 class Cable:
-    """A TCP relay to Redis. While it is cut, bytes vanish and connections stay open."""
+    """A TCP relay to Redis, with a `delay` each way. While it is cut, bytes vanish and nothing closes."""
 
-    def __init__(self, port):
-        self.cut = False
+    def __init__(self, port, delay=0):
+        self.cut, self._era, self._delay = False, 0, delay
         self._port, self._listener = port, socket.create_server(("127.0.0.1", free_port()))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def forget_connections(self):
+        """As a NAT does: those that are open carry nothing more, and nobody is told."""
+        self._era += 1
 
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
@@ -96,12 +101,13 @@ class Cable:
             while True:
                 near, far = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._port))
                 for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._relay, args=ends, daemon=True).start()
+                    threading.Thread(target=self._relay, args=(*ends, self._era), daemon=True).start()
 
-    def _relay(self, source, sink):
+    def _relay(self, source, sink, era):
         with source, contextlib.suppress(OSError):
             while data := source.recv(65536):
-                if not self.cut:
+                time.sleep(self._delay)
+                if not self.cut and era == self._era:
                     sink.sendall(data)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

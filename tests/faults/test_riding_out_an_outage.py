@@ -1,34 +1,19 @@
 """The rules of an outage, one by one, on the manual clock."""
 
 import asyncio
-import contextlib
 
 import pytest
 
-from tests.support.processes import RedisServer, eventually, free_port
-
-
-@pytest.fixture
-def own_redis(tmp_path, stack):
-    return stack.enter_context(RedisServer(tmp_path))
+from tests.support.processes import free_port
+from tests.support.shop import TOKEN
+from waitroom_mw import Room
+from waitroom_mw.admin import Admin
+from waitroom_mw.testing import RoomTester
 
 
 @pytest.fixture
 def store(own_redis):
     return own_redis.url
-
-
-@pytest.fixture
-def outage(own_redis):
-    @contextlib.contextmanager
-    def outage(*shops):
-        own_redis.do("CONFIG", "SET", "maxmemory", 1)
-        yield
-        own_redis.do("CONFIG", "SET", "maxmemory", 0)
-        for shop in shops:
-            eventually(lambda shop=shop: shop.run(shop.room.line.sync) or not shop.room.line.offline)
-
-    return outage
 
 
 @pytest.mark.parametrize(("policy", "admitted"), [("auto", 2), ("admit", 4), ("wait", 0)])
@@ -104,4 +89,74 @@ def test_a_busy_pool_is_no_outage(open_shop, caplog):
 
     shop.run(rush)
     assert "Outage" not in caplog.text
+    assert shop.visitor().enters()
+
+
+def test_an_outage_of_over_an_hour_counts_from_then_on(open_shop, outage, clock):
+    shop = open_shop()
+    holder = shop.joined()
+    with outage(shop):
+        shop.joined()
+        clock.advance(3610)
+    assert holder.poll()["expires_in"] == 290
+
+
+def test_letting_everyone_through_holds_in_an_outage_and_a_rebuild(open_shop, outage, own_redis):
+    shop = open_shop()
+    shop.joined(2)
+    shop.run(shop.room.admit_everyone)
+    with outage(shop):
+        assert shop.visitor().enters()
+    own_redis.do("FLUSHALL")
+    assert shop.visitor().enters()
+
+
+def test_a_release_that_is_refused_does_not_happen_later(open_shop, outage):
+    shop = open_shop(features=[Admin(token=TOKEN)])
+    holder = shop.visitor()
+    id = holder.get("/checkout/id").json()["id"]
+    with outage(shop):
+        assert shop.admin("DELETE", f"visits/{id}").status_code == 503
+    assert shop.admin("GET", f"visits/{id}").json()["state"] == "inside"
+    assert shop.admin("DELETE", f"visits/{id}").json()["state"] == "completed"
+
+
+def test_a_webhooks_release_reaches_the_line_of_a_key_after_the_outage(open_shop, outage):
+    one, two = (
+        open_shop(rooms=[Room("events", paths=["/events/{id}"], key=lambda it: it["id"], capacity=1)])
+        for _ in range(2)
+    )
+    id = one.visitor().get("/events/7").json()["id"]
+    one.tick()
+    with outage(two):
+        two.run(two.room.release, id)
+    two.tick()
+    assert one.run(one.room.lookup, id).state == "completed"
+
+
+@pytest.fixture
+def filled(open_shop, own_redis):
+    """A Redis whose memory the line has used up."""
+    shop = open_shop(features=[Admin(token=TOKEN)])
+    holder, waiter = shop.joined(2)
+    limit = own_redis.do("INFO", "memory")["used_memory"] + 600_000
+    RoomTester(shop.middleware).fill(waiting=5000)
+    own_redis.do("CONFIG", "SET", "maxmemory", limit)
+    return shop, holder, waiter
+
+
+def test_a_line_that_has_filled_redis_goes_on_and_shrinks(filled):
+    shop, holder, waiter = filled
+    assert shop.visitor().join()["status"] == "full"
+    holder.complete()
+    assert waiter.enters()
+    shop.pass_time(70, staying=[waiter], step=10)
+    shop.status()
+    assert shop.visitor().join()["position"] == 1
+
+
+def test_a_full_redis_can_be_reset(filled):
+    shop, holder, _ = filled
+    assert shop.admin("POST", "reset").status_code == 200
+    assert holder.poll()["reason"] == "reset"
     assert shop.visitor().enters()

@@ -49,6 +49,7 @@ class Twins(RuleBasedStateMachine):
         super().__init__()
         self.url, self.runner = url, runner
         self.orders = {}  # id: order, of every ticket issued
+        self.ranks = {}  # id: rank, of those who do not stand by order
         self.present_until = {}  # id: when it turns away
         self.seated = set()  # were ever admitted
         self.memory = Memory(revision=0)
@@ -61,7 +62,7 @@ class Twins(RuleBasedStateMachine):
 
     def empty_stores(self):
         backend = Backend.open(self.url, uuid.uuid4().hex, self.clock)
-        self.python = EmbeddedStore(self.clock, SWEEP)
+        self.python = EmbeddedStore(self.clock, {}, "room", SWEEP)
         self.lua = RedisStore(backend, Breaker(backend.redis, "test"), "room", SWEEP)
 
     def call(self, *operations, **fields):
@@ -91,11 +92,11 @@ class Twins(RuleBasedStateMachine):
         self.present_until.pop(operation.id, None)
         if not isinstance(answer, Wait | Pass):
             return
-        order = self.orders.setdefault(operation.id, answer.order)
+        self.orders.setdefault(operation.id, answer.order)
         ahead = [
             id
             for id, until in self.present_until.items()
-            if until > seen.now and id not in self.seated and self.orders[id] < order
+            if until > seen.now and id not in self.seated and self.standing(id) < self.standing(operation.id)
         ]
         newcomer = operation.id not in self.seated and not self.lost_data
         if isinstance(answer, Wait):
@@ -105,16 +106,21 @@ class Twins(RuleBasedStateMachine):
             assert not newcomer or len(ahead) < self.settings.capacity, "a waiter's slot is not taken"
             self.seated.add(operation.id)
 
+    def standing(self, id):
+        return self.ranks.get(id) or self.orders[id]
+
     def pick(self, number):
         return list(self.orders)[-1 - number % len(self.orders)] if self.orders else "unknown"
 
     def ask(self, number, intent, proof=0):
         id = self.pick(number)
-        return Ask(id, intent, self.orders.get(id, 1), proof=proof)
+        return Ask(id, intent, self.orders.get(id, 1), self.ranks.get(id, 0), proof)
 
-    @rule(count=st.integers(1, 7), twice=st.booleans())
-    def join(self, count, twice):
-        joins = [Ask(f"{n}-{self.spare_epoch}", Intent.JOIN) for n in range(count)]
+    @rule(count=st.integers(1, 7), twice=st.booleans(), ranks=st.lists(st.integers(1, 9), max_size=3))
+    def join(self, count, twice, ranks):
+        ids = [f"{n}-{self.spare_epoch}" for n in range(count)]
+        self.ranks |= dict(zip(reversed(ids), ranks, strict=False))
+        joins = [Ask(id, Intent.JOIN, rank=self.ranks.get(id, 0)) for id in ids]
         before = self.call(*joins).totals.joined
         if twice:
             live = [join for join in joins if join.id in self.orders]
@@ -158,25 +164,37 @@ class Twins(RuleBasedStateMachine):
     @rule(number=picks)
     def move(self, number):
         id, to = self.pick(number), f"moved-{self.spare_epoch}"
-        move = Move(id, to, self.orders.get(id, 1))
+        move = Move(id, to, self.orders.get(id, 1), self.ranks.get(id, 0))
         self.call(move, move)
         assert self.call(Peek(id)).answers[0].where == Where.NOWHERE
         self.present_until.pop(id, None)
-        self.orders[to] = move.order
+        self.orders[to], self.ranks[to] = move.order, move.rank
         self.seated.add(to)
 
-    @rule(seconds=st.sampled_from([2, 100]), stalled=st.booleans())
-    def gap(self, seconds, stalled):
+    @rule(
+        seconds=st.sampled_from([2, 100, 3605]),
+        how=st.sampled_from(["stalled", "failed", "stopped", "watched"]),
+    )
+    def gap(self, seconds, how):
         before = self.call().snapshot
         self.clock.advance(seconds)
-        after = self.call(deadline=before.time + 1000) if stalled else self.call(failed=True)
-        assert after.snapshot.now == before.now
+        if how == "watched":
+            assert self.call(serving=False, awake=0).snapshot.now == before.now
+        fields = {"stalled": {"deadline": before.time + 1000}, "failed": {"failed": True}}
+        after = self.call(**fields.get(how, {"awake": 0}))
+        assert after.snapshot.now == before.now + max(0, seconds - 3600) * 1000
 
-    @rule(numbers=st.lists(picks, max_size=3), how=st.sampled_from(["emptied", "went back", "vouched"]))
+    @rule(
+        numbers=st.lists(picks, max_size=3),
+        how=st.sampled_from(["emptied", "rebooted", "went back", "vouched"]),
+    )
     def data_is_lost(self, numbers, how):
         self.lost_data = True
         if how == "emptied":
             self.empty_stores()
+        elif how == "rebooted":
+            self.empty_stores()
+            self.memory = Memory(revision=0)
         elif how == "went back":
             self.memory = self.memory._replace(stamp=self.memory.stamp + 5)
         time = self.call().snapshot.time

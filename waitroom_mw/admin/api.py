@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from waitroom_mw.room import Room
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.room import Room, Status
 from waitroom_mw.runtime import options
 
 
@@ -12,7 +13,7 @@ async def perform(room: Room, method: str, path: str, fields: Mapping[str, Any])
     """`path` is what follows `api/rooms/{room}/`. Returns the JSON answer, or None for no such call."""
     match method, path.split("/"):
         case "GET", [""]:
-            pass
+            return (await room.status()).as_json()
         case "PATCH", ["settings"]:
             await room.set(**fields)
         case "DELETE", ["settings", *names]:
@@ -29,9 +30,10 @@ async def perform(room: Room, method: str, path: str, fields: Mapping[str, Any])
             options.only(fields, ["message"], "field")
             await (room.close if call == "close" else room.announce)(fields.get("message"))
         case "GET" | "DELETE", ["visits", id]:
-            if method == "DELETE":
-                await room.release(id.strip())
-            return dataclasses.asdict(await room.lookup(id.strip()))
+            return dataclasses.asdict(await (room.lookup if method == "GET" else room.end_visit)(id.strip()))
         case _:
             return None
-    return (await room.status()).as_json()
+    try:
+        return (await room.status()).as_json()
+    except StoreUnavailableError:  # the change was made, so this is no failure
+        return Status.of(room.name, room.line).as_json()

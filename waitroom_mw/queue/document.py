@@ -12,6 +12,7 @@ Mode: TypeAlias = Literal["open", "paused", "closed", "everyone"]
 Phase: TypeAlias = Mode | Literal["early"]
 
 CHANGES_KEPT = 100
+_STRICTEST_FIRST = ("closed", "paused", "everyone", "open")  # "open" says nothing, so it comes last
 
 
 class Change(NamedTuple):
@@ -63,11 +64,14 @@ class Document:
         return dataclasses.replace(self, changes=(*self.changes, change)[-CHANGES_KEPT:])
 
     def under(self, room: "Document") -> "Document":
-        """For the line of one key: what is set for its whole room holds, unless the line has its own."""
+        """For the line of one key: what is set for its whole room holds, unless the line has its own.
+
+        Of two modes the stricter holds, so that closing a room closes all of it.
+        """
         return dataclasses.replace(
             self,
             overrides={**room.overrides, **self.overrides},
-            mode=room.mode if self.mode == "open" else self.mode,
+            mode=min(room.mode, self.mode, key=_STRICTEST_FIRST.index),
             message=self.message or room.message,
             closed_message=self.closed_message or room.closed_message,
         )

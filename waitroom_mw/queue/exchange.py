@@ -9,9 +9,10 @@ from typing import TypeAlias
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
-from waitroom_mw.queue.protocol import Answer, Call, Configure, Limits, Operation, Reply
+from waitroom_mw.queue.protocol import FOREVER, Answer, Call, Configure, Limits, Operation, Reply
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
+from waitroom_mw.runtime.breaker import ScriptError
 from waitroom_mw.runtime.clock import Clock
 
 logger = logging.getLogger("waitroom_mw")
@@ -20,7 +21,7 @@ Edit: TypeAlias = Callable[[Document], Document]
 Listener: TypeAlias = Callable[[Call, Reply, float], None]
 
 ATTEMPTS = 8
-STALLED_AFTER = 1000
+FORGET_AFTER = 1800  # seconds; the line of a key may be removed after twice that without a call
 _random = random.SystemRandom()
 
 
@@ -34,10 +35,12 @@ class Exchange:
         self.own = self.document = own
         """As it is stored, and as it applies: the two differ for the line of a key."""
         self.failing = False
-        self.has_code = True
-        """False for an operator's tool, which leaves the code's values as it finds them."""
+        self.is_worker = True
+        """False for a tool, which leaves the code's values and the room's clock as it finds them."""
+        self.room_born = 0
         self._room: Document | None = None
         self._revision = -1
+        self._sent_at = 0.0  # of the call that the view is from
         self._store = store
         self._view = view
         self._clock = clock
@@ -60,6 +63,20 @@ class Exchange:
         view = self._view
         return pacing.limits(document, view.seconds(), view.snapshot.waiting, view.outlook.outflow)
 
+    async def remove(self) -> bool:
+        """Delete the line if nobody is in it, and no operator has set anything for it."""
+        own = self.own
+        untouched = own.mode == "open" and not own.overrides and not own.message
+        return untouched and await self._store.remove(self._revision)
+
+    def bystander(self, store: Store) -> "Exchange":
+        """A tool on the same line that shares no state with this one, for use on another thread."""
+        other = Exchange(store, self.own, View(self._clock), self._clock, lambda *_: None)
+        other.is_worker = False
+        if self._room:
+            other.inherit(self._room)
+        return other
+
     async def run(
         self,
         operations: Sequence[Operation],
@@ -69,15 +86,16 @@ class Exchange:
         reset: bool = False,
     ) -> list[Answer]:
         epoch, revision, agreed, unsaved = self._view.snapshot.epoch, self._revision, self.own, False
-        for _ in range(ATTEMPTS):
+        for attempt in range(ATTEMPTS):
             document = edit(agreed) if edit else agreed
             saving: list[Operation] = []
             if unsaved or edit or reset:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
             applied = self.document if document is self.own else self._applied(document)
-            reply = await self._call(applied, revision, engaged, [*saving, *operations])
+            reply = await self._call(applied, revision, engaged, [*saving, *operations], attempt)
             if reply.answers is not None:
-                if reply.snapshot.revision != self._revision:
+                overtaken = reply.snapshot.revision != self._view.snapshot.revision
+                if reply.snapshot.revision != self._revision and not overtaken:
                     self.own, self._revision = document, reply.snapshot.revision
                     self.document = self._applied(document)
                 return reply.answers[len(saving) :]
@@ -89,29 +107,49 @@ class Exchange:
         raise StoreUnavailableError("the store kept refusing this worker's calls as stale")
 
     async def _call(
-        self, document: Document, revision: int, engaged: Sequence[str], operations: Sequence[Operation]
+        self,
+        document: Document,
+        revision: int,
+        engaged: Sequence[str],
+        operations: Sequence[Operation],
+        attempt: int,
     ) -> Reply:
-        timed = self._view.snapshot.epoch and not self._clock.manual
+        sent_at, memory = self._clock.monotonic(), self._view.memory(revision)
+        if self._room and sent_at - self._sent_at > FORGET_AFTER:
+            memory = memory._replace(epoch=0)  # or a removal would be taken for a loss of data
         call = Call(
             self.limits(document),
-            self._view.memory(revision),
+            memory,
             spare_epoch=_random.getrandbits(48) + 1,
             failed=self.failing,
-            deadline=self._view.time() + STALLED_AFTER if timed else 0,
+            deadline=self._deadline(sent_at, attempt),
             engaged=engaged,
+            awake=round(min(FOREVER, self._clock.pulse() * 1000)) if self.is_worker else 0,
+            serving=self.is_worker,
+            room_born=self.room_born,
             operations=operations,
         )
-        sent_at = self._clock.monotonic()
         try:
             reply = await self._store.run(call)
-        except StoreUnavailableError:
-            self.failing = True
+        except StoreUnavailableError as error:
+            self.failing = not isinstance(error, ScriptError)
             raise
         self.failing = False
         if not self._view.is_stale(reply):
             self._heard(call, reply, sent_at)
             self._view.update(reply, document.settings)
+            self._sent_at = sent_at
         return reply
+
+    def _deadline(self, now: float, attempt: int) -> int:
+        """When this worker will have given up on a call, by the store's clock.
+
+        A call that is refused as late while the worker still waits was held up here, and gets longer.
+        """
+        seen = self._view.snapshot
+        if not (seen.epoch and self._store.timeout) or self._clock.manual:
+            return 0
+        return seen.time + round((now - self._sent_at + self._store.timeout * 2.0**attempt) * 1000)
 
     def _reconcile(self, stored: Document | None, revision: int, lost: bool) -> Document:
         """The settings to go on with, given that the store has others than this worker thought."""
@@ -119,7 +157,7 @@ class Exchange:
         if stored is None or (lost and revision < self._revision):
             return mine
         try:
-            if starting and self.has_code:
+            if starting and self.is_worker:
                 automatic = {name: stored.automatic.get(name, it) for name, it in mine.automatic.items()}
                 return dataclasses.replace(stored, code=mine.code, automatic=automatic)
             if lost and not starting:  # a worker that started on the emptied store knew of no operator

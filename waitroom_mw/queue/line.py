@@ -1,7 +1,7 @@
 """One line, as a worker uses it: answers from the cache, from the store in batches, or in an outage."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.document import Document, Phase
@@ -27,12 +27,14 @@ from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.batching import GroupCommit
+from waitroom_mw.runtime.breaker import ScriptError
 from waitroom_mw.runtime.clock import Clock
 
 BATCH = 256  # operations in one script
 DEFERRED_LIMIT = 100_000
 SYNC_INTERVAL = 0.4
 REPORT_INTERVAL = 1.5  # how often all activity is reported, with the open responses and WebSockets
+IN_USE_FOR = 30
 LONG_AGO = 86_400_000
 
 
@@ -42,12 +44,14 @@ class Line:
         self.view = View(clock)
         self.passes = Passes(clock)
         self.observer: Callable[[Call, Reply], None] | None = None
+        self.parent: Line | None = None
+        """For the line of a key: its room's own line, which has the settings of all."""
         self.exchange = Exchange(store, document, self.view, clock, self._heard)
         self._fallback = Fallback(on_outage, self.view, self.passes, clock, self.defer)
         self._batches: GroupCommit[Request | None, Answer] = GroupCommit(self._commit, BATCH)
         self._deferred: deque[Request] = deque(maxlen=DEFERRED_LIMIT)
         self._engaged: set[str] = set()
-        self._reported_at = float("-inf")
+        self._reported_at = self._used_at = float("-inf")
 
     @property
     def document(self) -> Document:
@@ -67,6 +71,21 @@ class Line:
     def has_news(self) -> bool:
         """Whether a sync would tell the store anything."""
         return bool(self._deferred or self.passes.engaged or self.passes.has_activity)
+
+    @property
+    def inhabited(self) -> bool:
+        seen = self.view.snapshot
+        return bool(seen.active or seen.waiting or seen.away)
+
+    @property
+    def idle(self) -> bool:
+        """Whether nobody is in it, and this worker has had no use for it lately."""
+        unused = self.clock.monotonic() - self._used_at > IN_USE_FOR
+        return unused and not (self.inhabited or self.has_news or self.offline)
+
+    @property
+    def stale(self) -> bool:
+        return self.clock.monotonic() - self.passes.heard_at > 2 * SYNC_INTERVAL
 
     @property
     def offline(self) -> bool:
@@ -97,7 +116,7 @@ class Line:
 
     async def refresh(self) -> None:
         """Hear the news, unless it is fresh."""
-        if self.clock.manual or self.clock.monotonic() - self.passes.heard_at > 2 * SYNC_INTERVAL:
+        if self.clock.manual or self.stale:
             await self.flush()
 
     async def sync(self) -> None:
@@ -109,7 +128,9 @@ class Line:
             self._deferred += self.passes.take_activity(everything=in_full)
             self.passes.prune()
         await self.flush()
-        while self.view.snapshot.more and not self.offline:
+        heard = None
+        while self.view.snapshot.more and self.view.snapshot is not heard:
+            heard = self.view.snapshot
             await self.flush()
 
     async def close(self) -> None:
@@ -122,27 +143,66 @@ class Line:
         """Raises StoreUnavailableError, since an operator must know that nothing changed."""
         await self.exchange.run([], edit=edit, reset=reset)
 
+    async def require(self, request: Request) -> Answer:
+        """Like `send`, but an outage raises StoreUnavailableError, and nothing is sent later."""
+        await self._follow_parent()
+        return (await self.exchange.run([request]))[0]
+
+    async def keep_holders(self, store: Store) -> None:
+        """From another thread, while the event loop is blocked: report the holders who may depend on it."""
+        ids = [*{*self.passes.engaged.copy().values(), *self.passes.ids()}]
+        exchange = self.exchange.bystander(store)
+        for start in range(0, len(ids), BATCH):
+            await exchange.run([], engaged=ids[start : start + BATCH])
+
     async def _commit(self, batch: list[Request | None]) -> list[Answer]:
         requests = [request for request in batch if request is not None]
+        if requests:
+            self._used_at = self.clock.monotonic()
         if self.clock.manual:  # time jumps, so this cannot wait for a sync
             self._engaged.update(self.passes.engaged.values())
         try:
+            await self._follow_parent()
             await self._catch_up()
-            answers = iter(await self.exchange.run(requests, engaged=self._take_engaged()))
+            answers = iter(await self._run(requests))
         except StoreUnavailableError:
-            limits = self.exchange.limits(self.document)
-            answers = iter([self._fallback.answer(request, limits) for request in requests])
+            answers = iter(self._without_store(requests))
         return [Gone(Reason.EXPIRED) if request is None else next(answers) for request in batch]
+
+    async def _follow_parent(self) -> None:
+        if parent := self.parent:
+            parent._used_at = self.clock.monotonic()
+            if parent.stale:
+                await parent.flush()
+            self.exchange.inherit(parent.document)
+            self.exchange.room_born = parent.view.snapshot.born
+            if not parent.view.snapshot.epoch:
+                self.exchange.failing = True
+                raise StoreUnavailableError("the settings of the line's room are not known yet")
 
     async def _catch_up(self) -> None:
         """What is deferred goes first: the store must count an outage's admissions before it makes more."""
         while self._deferred or len(self._engaged) > BATCH:
             chunk = [self._deferred.popleft() for _ in range(min(len(self._deferred), BATCH))]
             try:
-                await self.exchange.run(chunk, engaged=self._take_engaged())
+                await self._run(chunk, deferred=True)
             except BaseException:
                 self._deferred.extendleft(reversed(chunk))
                 raise
+
+    async def _run(self, requests: Sequence[Request], deferred: bool = False) -> list[Answer]:
+        """A request that makes our script fail is found, and spoils no other. If deferred, it is dropped."""
+        try:
+            return await self.exchange.run(requests, engaged=self._take_engaged())
+        except ScriptError:
+            if len(requests) < 2:
+                return [] if deferred else self._without_store(requests)
+        half = len(requests) // 2
+        return await self._run(requests[:half], deferred) + await self._run(requests[half:], deferred)
+
+    def _without_store(self, requests: Sequence[Request]) -> list[Answer]:
+        limits = self.exchange.limits(self.document)
+        return [self._fallback.answer(request, limits) for request in requests]
 
     def _take_engaged(self) -> list[str]:
         return [self._engaged.pop() for _ in range(min(len(self._engaged), BATCH))]

@@ -12,6 +12,7 @@ twice, because a call that timed out may have run all the same.
 from waitroom_mw.queue.protocol import (
     FEED,
     TOKEN,
+    UNLIMITED,
     Answer,
     Ask,
     Call,
@@ -100,6 +101,8 @@ class Machine(State):
         unknown = not placed and first is None
         if unknown and (gone := self._why_ended(id)):
             return gone
+        if unknown and intent in (Intent.POLL, Intent.ACT):
+            self.notice_loss(order)
 
         vouched = intent == Intent.VOUCH
         if (
@@ -205,7 +208,8 @@ class Machine(State):
         return Wait(order, ahead + 1, ttl)
 
     def _admitting(self, regaining: bool = False) -> bool:
-        return (regaining or self.time >= self.limits.opens_at) and self.now >= self.quiet_until
+        rebuilding = self.now < self.quiet_until and self.limits.capacity < UNLIMITED
+        return (regaining or self.time >= self.limits.opens_at) and not rebuilding
 
     def _openings(self, regaining: bool = False) -> int:
         if not self._admitting(regaining):
@@ -380,6 +384,7 @@ class Machine(State):
             idle_timeout=self._idle_timeout(),
             completion=self.completion if self.totals["completed"] else -1,
             more=int(self._more),
+            born=self.born_stamp,
         )
         return Reply(
             snapshot,

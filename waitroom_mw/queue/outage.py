@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from waitroom_mw.queue.passes import Passes
 from waitroom_mw.queue.protocol import (
     TOKEN,
+    UNLIMITED,
     Answer,
     Ask,
     End,
@@ -91,7 +92,7 @@ class Fallback:
         seen = self._view.snapshot
         if now < limits.opens_at or self._policy == "wait":
             return False
-        if self._policy == "admit":
+        if self._policy == "admit" or limits.capacity == UNLIMITED:
             return True
         if limits.refill and (self.admitted + 1) * TOKEN > limits.bucket + limits.refill * (now - seen.time):
             return False

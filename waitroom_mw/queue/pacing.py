@@ -2,7 +2,7 @@
 
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import NEXT_FEW
-from waitroom_mw.queue.protocol import TOKEN, Limits, Pass
+from waitroom_mw.queue.protocol import FOREVER, TOKEN, UNLIMITED, Limits, Pass
 from waitroom_mw.queue.settings import Settings
 
 POLLS_A_SECOND = 20_000  # a line that would poll faster stretches its far end
@@ -11,8 +11,6 @@ FARTHEST_TTL = 60
 SHORTEST_RAMP = 20
 BLIND_RAMP = 500  # with no estimate yet, as at an opening, a longer one would make a surge of polls
 SMALL_BURST = 50  # polls a second
-UNLIMITED = 10**8
-NEVER = 2**52
 
 
 def limits(document: Document, now: float, waiting: int, outflow: float | None) -> Limits:
@@ -21,8 +19,8 @@ def limits(document: Document, now: float, waiting: int, outflow: float | None) 
     if phase == "everyone":
         return plain._replace(capacity=UNLIMITED, refill=0)
     if phase == "closed":
-        return plain._replace(opens_at=NEVER, far_from=0)
-    opens_at = NEVER if document.mode == "paused" else round((settings.opens_at or 0) * 1000)
+        return plain._replace(opens_at=FOREVER, far_from=0)
+    opens_at = FOREVER if document.mode == "paused" else round((settings.opens_at or 0) * 1000)
     if phase == "early":
         # One TTL for all, since it would give away a position. Only a small crowd is called back
         # for the very moment of the opening.

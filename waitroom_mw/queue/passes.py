@@ -56,7 +56,8 @@ class Passes:
         return (entry[0] - now, entry[1] - now) if entry and entry[0] > self.heard_at else None
 
     def ids(self) -> list[str]:
-        return list(self._held)
+        """Of the passes that were live at the last contact."""
+        return [id for id, (lease_ends, _) in list(self._held.items()) if lease_ends > self.heard_at]
 
     def prune(self) -> None:
         for id, (lease_ends, _) in list(islice(self._held.items(), 1000)):

@@ -34,6 +34,8 @@ class Limits(NamedTuple):
 
 
 TOKEN = 60_000_000
+UNLIMITED = 10**8  # the capacity of a room that lets everyone through
+FOREVER = 2**52
 
 
 class Intent(IntEnum):
@@ -178,6 +180,12 @@ class Call(NamedTuple):
     """A call that runs after this time was stalled, and its caller has given up; 0 is never."""
     engaged: Sequence[str] = ()
     """Holders with an open WebSocket or a response in flight."""
+    awake: int = FOREVER
+    """How long the worker has run without a break. Time before that, if no other worker called, is a gap."""
+    serving: bool = True
+    """False for a caller who serves no visitors, such as an operator's tool. It moves no clock."""
+    room_born: int = 0
+    """For the line of a key, which may be made long after its room: the room's `born`."""
     operations: Sequence[Operation] = ()
 
 
@@ -223,6 +231,8 @@ class Snapshot(NamedTuple):
     """The recent completion rate, in millionths; -1 before the first completion."""
     more: int
     """1 if a sweep reached its bound."""
+    born: int
+    """The stamp at which the store began to keep this line, or last lost it."""
 
 
 class Reply(NamedTuple):

@@ -18,6 +18,8 @@ from waitroom_mw.queue.protocol import Call, Limits
 from waitroom_mw.queue.zset import ZSet
 
 STRAGGLERS = 1_000_000  # microseconds in which the other workers, too, find that an outage is over
+LONGEST_GAP = 3_600_000  # what is longer counts against the visitors after all
+RECENT_TICKETS = 12 * 3_600_000_000  # microseconds: longer than any wait, and shorter than since yesterday
 
 
 class State:
@@ -37,7 +39,8 @@ class State:
         self.epoch = 0  # random; a new one says that data was lost
         self.born = 0  # the room's time at the start of the epoch
         self.born_stamp = 0
-        self.time = 0  # the store's clock at the last call
+        self.time = 0  # the store's clock
+        self.served_at = 0  # the same, at the last call of a worker
         self.now = 0  # the room's clock, which stands still during a gap
         self.stamp = 0
         self.floor = 0  # older tickets were reset
@@ -49,6 +52,7 @@ class State:
         self.lost_to = 0
         self.lost_at = 0
         self.quiet_until = 0  # nobody new is admitted while the line rebuilds
+        self.unwitnessed = 0  # 1 if it began empty, and no worker remembers an earlier line
 
     def next_stamp(self) -> int:
         self.stamp += 1
@@ -56,29 +60,49 @@ class State:
 
     def open(self, call: Call, time: int) -> int:
         """Move the clocks to `time`, in microseconds. Returns how far the room's clock moved."""
-        memory, gap_from = call.memory, self.time * 1000
+        memory, gap_from = call.memory, self.served_at * 1000
+        self.time, self._room_born = time // 1000, call.room_born
         went_back = memory.epoch == self.epoch and memory.stamp > self.stamp
-        in_gap = call.failed or went_back or 0 < call.deadline < time // 1000
-        elapsed = 0 if in_gap or not self.epoch else max(0, time // 1000 - self.time)
-        self.time = time // 1000
+        unreachable = went_back or (call.serving and (call.failed or 0 < call.deadline < self.time))
+        passed = max(0, self.time - self.served_at) if self.epoch and call.serving else 0
+        gap = passed if unreachable else max(0, passed - call.awake)
+        elapsed = passed - min(gap, LONGEST_GAP)
+        if call.serving or not self.epoch:
+            self.served_at = self.time
         self.now = (self.now or self.time) + elapsed
         self.stamp = max(self.stamp, memory.stamp, time)
 
-        if in_gap and self.epoch:
+        if unreachable and self.epoch:
             self._forgive(gap_from, time + STRAGGLERS, self.now)
         if went_back or not self.epoch:
+            self.unwitnessed = int(not self.epoch)
             self.epoch, self.born, self.born_stamp = call.spare_epoch, self.now, self.stamp
         if memory.epoch not in (0, self.epoch):
-            self._forgive(memory.oldest, self.born_stamp + STRAGGLERS, self.born)
-            self.quiet_until = self.born + self.limits.poll_longest
-            self.floor = max(self.floor, memory.floor)
+            self._rebuild(memory.oldest, self.born)
+        self.floor = max(self.floor, memory.floor)
         return elapsed
+
+    def notice_loss(self, order: int) -> None:
+        """An unknown ticket from shortly before a new store shows that the room is not new."""
+        born = min(self.born_stamp, self._room_born or self.born_stamp)
+        predates = born - RECENT_TICKETS <= order < born or self.stamp < order < born + STRAGGLERS
+        if self.unwitnessed and predates and self.now <= self.born + self._patience():
+            self._rebuild(born - RECENT_TICKETS, self.now)
 
     def may_be_lost(self, order: int) -> bool:
         return self.lost_from <= order < self.lost_to and self._forgiving()
 
+    def _patience(self) -> int:
+        """How long it may take a waiter to come by."""
+        return max(self.limits.retention, 2 * self.limits.far_ttl)
+
     def _forgiving(self) -> bool:
-        return self.now <= self.lost_at + max(self.limits.retention, 2 * self.limits.far_ttl)
+        return self.now <= self.lost_at + self._patience()
+
+    def _rebuild(self, oldest: int, at: int) -> None:
+        self._forgive(oldest, self.born_stamp + STRAGGLERS, at)
+        self.quiet_until = max(self.quiet_until, at + self.limits.poll_longest)
+        self.unwitnessed = 0
 
     def _forgive(self, first: int, last: int, at: int) -> None:
         """Take the word of tickets from `first` to `last`. New ones are stamped behind them."""

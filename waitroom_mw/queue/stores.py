@@ -28,7 +28,8 @@ from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker, Script
 from waitroom_mw.runtime.clock import Clock
 
-_SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua")
+_SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua", frees_memory=True)
+_REMOVE = Script("waitroom_mw.queue", "remove.lua", frees_memory=True)
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
 _OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6}
 _ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full, Sight)
@@ -36,18 +37,37 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Store(Protocol):
+    timeout: float
+    """Seconds after which a caller gives up on a call; 0 is never."""
+
     async def run(self, call: Call) -> Reply: ...
+
+    async def remove(self, revision: int) -> bool:
+        """Delete the line, unless somebody is in it or its settings have another revision by now."""
 
 
 class EmbeddedStore:
-    def __init__(self, clock: Clock, sweep: int = SWEEP) -> None:
-        self._clock = clock
-        self._machine = Machine(sweep)
-        self._lock = threading.Lock()  # TestClient runs event loops in threads
+    timeout = 0.0
+    _lock = threading.Lock()  # TestClient runs event loops in threads
+
+    def __init__(self, clock: Clock, machines: dict[str, Machine], line: str, sweep: int = SWEEP) -> None:
+        """The lines of one room share `machines`, which outlasts this handle."""
+        self._clock, self._machines, self._line, self._sweep = clock, machines, line, sweep
 
     async def run(self, call: Call) -> Reply:
         with self._lock:
-            return self._machine.run(call, round(self._clock.time() * 1e6))
+            machine = self._machines.get(self._line)
+            if machine is None:
+                machine = self._machines[self._line] = Machine(self._sweep)
+            return machine.run(call, round(self._clock.time() * 1e6))
+
+    async def remove(self, revision: int) -> bool:
+        with self._lock:
+            it = self._machines.get(self._line)
+            if it and (it.revision != revision or it.places or it.leases or it.lapsed):
+                return False
+            self._machines.pop(self._line, None)
+            return True
 
 
 def redis_key(backend: Backend, line: str, part: str) -> str:
@@ -62,6 +82,7 @@ class RedisStore:
         self._breaker = breaker
         self._keys = [redis_key(backend, line, part) for part in _PARTS]
         self._sweep = sweep
+        self.timeout = backend.redis.timeout if backend.redis else 0
 
     async def run(self, call: Call) -> Reply:
         operations = [(_OPERATIONS[type(operation)], operation) for operation in call.operations]
@@ -76,3 +97,6 @@ class RedisStore:
             [(member[1:], int(member[0])) for member in ended],
             lapsed,
         )
+
+    async def remove(self, revision: int) -> bool:
+        return bool(await self._breaker.run(_REMOVE, self._keys, revision))

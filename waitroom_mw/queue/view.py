@@ -35,7 +35,10 @@ class View:
 
     def is_stale(self, reply: Reply) -> bool:
         """Calls from two event loops, or an operator's beside a visitor's, can overtake each other."""
-        return reply.snapshot.epoch == self.snapshot.epoch and reply.snapshot.stamp < self.snapshot.stamp
+        new, seen = reply.snapshot, self.snapshot
+        if new.stamp == seen.stamp and new.epoch == seen.epoch:
+            return new.revision < seen.revision
+        return new.stamp < seen.stamp
 
     def update(self, reply: Reply, settings: Settings) -> None:
         snapshot = reply.snapshot

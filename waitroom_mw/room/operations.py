@@ -10,7 +10,7 @@ from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Change, Document
 from waitroom_mw.queue.line import Line
-from waitroom_mw.queue.protocol import Ask, End, Gone, Intent, Pass, Peek, Reason, Sight, Wait, Where
+from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Pass, Peek, Reason, Sight, Wait, Where
 from waitroom_mw.queue.settings import NAMES
 from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.runtime import options
@@ -75,7 +75,7 @@ class Operations:
         await self.line.configure(lambda document: document.logged(change), reset=True)
 
     async def lookup(self, visit_id: str) -> VisitStatus:
-        if not _is_id(visit_id):
+        if not is_id(visit_id):
             return VisitStatus(id=visit_id, state="unknown")
         found = await asyncio.gather(
             self.line.send(Peek(visit_id)), self.line.send(Ask(visit_id, Intent.LOOK))
@@ -89,9 +89,7 @@ class Operations:
             case _, Pass() as held:
                 left = pacing.expires_in(self.line.settings, held)
                 return VisitStatus(id=visit_id, state="inside", expires_in=left)
-            case _, Gone(Reason.COMPLETED | Reason.LEFT as reason):
-                return VisitStatus(id=visit_id, state="left" if reason == Reason.LEFT else "completed")
-        return VisitStatus(id=visit_id, state="unknown")
+        return _ended(visit_id, found[1])
 
     async def release(self, visit_id: str | None) -> None:
         """Complete a visit from outside its own requests, such as a payment's webhook.
@@ -99,10 +97,17 @@ class Operations:
         A waiter loses their place. An id that is unknown, ended or None changes nothing. This one
         operation does not raise in an outage: the store is told afterwards.
         """
-        if visit_id and _is_id(visit_id):
+        if visit_id and is_id(visit_id):
             answer = await self.line.send(End(visit_id, Reason.COMPLETED))
             if isinstance(answer, Wait) and not self.line.offline:
                 await self.line.send(End(visit_id, Reason.LEFT))
+
+    async def end_visit(self, visit_id: str) -> VisitStatus:
+        """`release` for an operator: it says what became of the visit, and raises in an outage."""
+        answer = await self.line.require(End(visit_id, Reason.COMPLETED)) if is_id(visit_id) else None
+        if isinstance(answer, Wait):
+            answer = await self.line.require(End(visit_id, Reason.LEFT))
+        return _ended(visit_id, answer)
 
     async def adjust(self, **settings: Any) -> None:
         """For features: set values that an operator's overrides still win over. It is not logged."""
@@ -119,7 +124,13 @@ class Operations:
             raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
 
 
-def _is_id(text: object) -> bool:
+def _ended(visit_id: str, answer: Answer | None) -> VisitStatus:
+    if isinstance(answer, Gone) and answer.reason in (Reason.COMPLETED, Reason.LEFT):
+        return VisitStatus(id=visit_id, state="left" if answer.reason == Reason.LEFT else "completed")
+    return VisitStatus(id=visit_id, state="unknown")
+
+
+def is_id(text: object) -> bool:
     return isinstance(text, str) and re.fullmatch(r"[0-9a-f]{22}", text) is not None
 
 

@@ -12,13 +12,15 @@ from waitroom_mw.events import Event, Outage
 from waitroom_mw.queue import settings as live
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.machine import Machine
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import Call, Reply
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import EmbeddedStore, RedisStore, Store
+from waitroom_mw.room.directory import TAG, Directory, tag_of
 from waitroom_mw.room.keyed import KeyedLines
 from waitroom_mw.room.listeners import Subscription, events_in
-from waitroom_mw.room.operations import Operations
+from waitroom_mw.room.operations import Operations, is_id
 from waitroom_mw.room.options import Listener, RoomOptions
 from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.room.traffic import Traffic
@@ -26,6 +28,7 @@ from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.prefixes import Prefix, prefixes
+from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.runtime.table import Table
 
 logger = logging.getLogger("waitroom_mw")
@@ -110,17 +113,20 @@ class Room(Operations):
         for room in await self._each_line():
             await room.reset()
         await super().reset()
+        if self.lines:
+            await self.lines.directory.reset()
 
     async def lookup(self, visit_id: str) -> VisitStatus:
-        for room in await self._each_line():
-            if (found := await room.lookup(visit_id)).state != "unknown":
-                return found
-        return await super().lookup(visit_id)
+        room = await self.lines.find(visit_id) if self.lines and is_id(visit_id) else None
+        return await Operations.lookup(room or self, visit_id)
+
+    async def end_visit(self, visit_id: str) -> VisitStatus:
+        room = await self.lines.find(visit_id) if self.lines and is_id(visit_id) else None
+        return await Operations.end_visit(room or self, visit_id)
 
     async def release(self, visit_id: str | None) -> None:
-        for room in await self._each_line():
-            await room.release(visit_id)
-        await super().release(visit_id)
+        if visit_id and is_id(visit_id):
+            await (self.lines.release(visit_id) if self.lines else super().release(visit_id))
 
     async def _each_line(self) -> list["Room"]:
         if self.lines is None:
@@ -142,7 +148,7 @@ class Room(Operations):
         room._embedded = {}
         room._tables = {}
         room._open_line(start or Document(self.code))
-        room.lines = KeyedLines(room.line, room._line_of, room.table("lines")) if self.key else None
+        room.lines = KeyedLines(room.line, room._line_of, Directory(room.table)) if self.key else None
         vars(self).update(vars(room))
         return room
 
@@ -163,13 +169,32 @@ class Room(Operations):
 
     async def flush(self) -> None:
         """Before the worker stops."""
-        for room in (self, *(self.lines.made.values() if self.lines else ())):
+        for room in self._in_memory():
             await room.line.close()
+
+    async def keep_holders(self) -> None:
+        """From another thread, while the event loop is blocked."""
+        assert self._backend.redis
+        breaker = Breaker(self._backend.redis, f"the holders of blocked {self!r}")
+        for room in self._in_memory():
+            await room.line.keep_holders(RedisStore(self._backend, breaker, room.name))
+
+    @property
+    def idle(self) -> bool:
+        return self.line.idle and not (self.lines and self.lines.made)
+
+    def new_visit_id(self) -> str:
+        """In the line of a key it starts with the key's tag, by which `release` finds the line."""
+        key = self.name.partition(".")[2]
+        return tag_of(key) + new_id()[TAG:] if key else new_id()
+
+    def _in_memory(self) -> list["Room"]:
+        return [self, *(self.lines.made.values() if self.lines else ())]
 
     _backend: Backend
     _on_outage: OnOutage
     _breaker: Breaker | None
-    _embedded: dict[str, EmbeddedStore]
+    _embedded: dict[str, Machine]
     _tables: dict[str, Table]
 
     def _open_line(self, start: Document) -> None:
@@ -177,7 +202,7 @@ class Room(Operations):
         if self._breaker:
             store = RedisStore(self._backend, self._breaker, self.name)
         else:
-            store = self._embedded.setdefault(self.name, EmbeddedStore(self._backend.clock))
+            store = EmbeddedStore(self._backend.clock, self._embedded, self.name)
         self._line = Line(store, start, self._backend.clock, self._on_outage)
         self._line.observer = self._observe
 
@@ -187,7 +212,8 @@ class Room(Operations):
         room._open_line(
             Document(code.changed({"capacity": self._capacity_of(key)} if self._capacity_of else {}))
         )
-        room.line.exchange.has_code = self.line.exchange.has_code
+        room.line.parent = self.line
+        room.line.exchange.is_worker = self.line.exchange.is_worker
         return room
 
     def _observe(self, call: Call, reply: Reply) -> None:

@@ -36,7 +36,7 @@ async def stored_room(backend: Backend, name: str) -> Room:
     start = await document(whole)
     keyed = Room(whole, paths=["/{key}"], key=lambda _: None, capacity=start.code.capacity)
     room = keyed.attach(backend, start=start)
-    room.line.exchange.has_code = False
+    room.line.exchange.is_worker = False
     if not key and not await room.table("lines").size():
         room.lines = None
     elif key:

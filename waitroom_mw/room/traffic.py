@@ -6,13 +6,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.runtime.table import Table
+from waitroom_mw.runtime.table import FOR_GOOD, Table
 
 _STEPS = (1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 8)
 BOUNDS: tuple[float, ...] = tuple(round(step * 10**power, 6) for power in range(-3, 2) for step in _STEPS)
 """The upper ends of the latency buckets, in seconds. One more bucket holds the rest."""
 UNSENT = 200_000
-FOR_GOOD = 10 * 365 * 86_400
 SILENT_PAGES = 10
 
 

@@ -6,6 +6,8 @@ from datetime import timedelta
 
 from waitroom_mw.runtime.options import Duration
 
+BREAK = 1.5  # seconds without a pulse, after which a worker counts as having been stopped or blocked
+
 
 class Clock:
     """Real time until it is stopped. From then on, only `advance` moves it."""
@@ -16,6 +18,19 @@ class Clock:
         """Seconds since the Unix epoch."""
         self.monotonic: Callable[[], float] = time.monotonic
         self._advanced = 0.0
+        self._pulse_at = self._woke_at = float("-inf")
+
+    def pulse(self) -> float:
+        """Note that the worker is running, and return for how many seconds it has done so without a break."""
+        now = self.monotonic()
+        if now - self._pulse_at > BREAK:
+            self._woke_at = now
+        self._pulse_at = now
+        return now - self._woke_at
+
+    def blocked(self) -> bool:
+        """For another thread to ask: whether the pulse has stopped."""
+        return self.monotonic() - self._pulse_at > BREAK
 
     def advance(self, seconds: Duration) -> None:
         if isinstance(seconds, timedelta):
@@ -29,6 +44,7 @@ class Clock:
             self.monotonic = lambda: steady + self._advanced
             self.manual = True
         self._advanced += seconds
+        self._pulse_at, self._woke_at = self.monotonic(), float("-inf")  # the workers were there all along
 
 
 class ManualClock(Clock):

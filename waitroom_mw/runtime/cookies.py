@@ -39,7 +39,7 @@ class CookiePolicy:
             raise options.bad("cookie", given, 'use a dict such as {"domain": "example.com"}')
         options.only(given, CookieOptions.__optional_keys__, "cookie attribute")
         samesite = str(given.get("samesite", "lax")).lower()
-        options.one_of("cookie samesite", samesite, ("lax", "strict", "none"))
+        self.strict = options.one_of("cookie samesite", samesite, ("lax", "strict", "none")) == "strict"
         self._secure = options.one_of("cookie secure", given.get("secure"), (True, False, None))
         if self._secure is None and (samesite == "none" or given.get("partitioned")):
             self._secure = True  # browsers drop such a cookie otherwise

@@ -17,6 +17,7 @@ from waitroom_mw.runtime.breaker import Breaker, Script
 
 BATCH = 128
 SWEEP = 200
+FOR_GOOD = 10 * 365 * 86_400
 ANY = 2**53  # no score or count is higher
 _SCRIPT = Script("waitroom_mw.runtime", "table.lua", frees_memory=True)
 

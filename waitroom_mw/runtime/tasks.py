@@ -40,12 +40,17 @@ async def every(interval: float, job: Job) -> None:
     """Run `job` for ever, with a pause before each run. One failure does not stop the next run."""
     while True:
         await anyio.sleep(interval)
-        try:
-            await job()
-        except StoreUnavailableError:
-            pass  # the breaker logs an outage once
-        except Exception:
-            logger.exception("Background work failed, and will be tried again")
+        await attempt(job)
+
+
+async def attempt(job: Job) -> None:
+    """Run background work once. A failure is logged, and not raised."""
+    try:
+        await job()
+    except StoreUnavailableError:
+        pass  # the breaker has logged it
+    except Exception:
+        logger.exception("Background work failed, and will be tried again")
 
 
 class Background:

@@ -10,7 +10,7 @@ from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Host, Panel
 from waitroom_mw.queue.protocol import Peek, Sight
 from waitroom_mw.room import Room
-from waitroom_mw.room.keyed import MOST_LINES
+from waitroom_mw.room.directory import MOST_LINES
 from waitroom_mw.room.options import Bypass
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.batching import GroupCommit

@@ -33,7 +33,7 @@ class Admitted:
     async def serve(self, request: Request, standing: Standing, completes: bool, send: Send) -> None:
         line, ticket = self._gate.line, standing.ticket
         holder = ticket.id if ticket and type(standing.answer) is Pass else None
-        if self._interceptors and holder and ticket:
+        if self._interceptors and ticket and standing.answer:
             for feature in self._interceptors:
                 if (answered := feature.intercept(self._gate, request, ticket, send)) and await answered:
                     return
@@ -55,17 +55,20 @@ class Admitted:
                 else:
                     traffic.errors += 1
                 traffic = None
-            if completes and 200 <= status < 300 and request.method != "HEAD":
+            succeeded = 200 <= status < 300 and request.method != "HEAD"
+            if completes and succeeded:
                 visit.complete()
             wish = settle(visit, line.defer if status < 500 else None)
             headers, html = private(message.get("headers", ()))
             message = {**message, "headers": headers}
-            if html or wish or standing.issued:
-                return start(message, html, wish if status < 500 else None)
+            if html or wish or standing.issued or request.other_visits:
+                return start(message, html, wish if status < 500 else None, succeeded)
             return send(message)
 
-        async def start(message: Message, html: bool, wish: End | Extend | None) -> None:
+        async def start(message: Message, html: bool, wish: End | Extend | None, succeeded: bool) -> None:
             nonlocal forward
+            for other, end in request.other_visits if succeeded else ():
+                await other.send(end)
             if wish:
                 await self._grant(wish, request, standing)
             if standing.issued:

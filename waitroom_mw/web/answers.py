@@ -110,6 +110,13 @@ class Answers:
             body, own = _body(gate, request, standing, members), [JSON]
         return await respond(request, send, gate.site.wait_status, body, own + headers)
 
+    async def ask_again(self, request: Request, send: Send) -> None:
+        """Have the browser repeat a navigation from a page of ours, and so with a Strict cookie."""
+        text, here = self._gate.page.text(request), request.own_url
+        notice = Notice(text["challenge_heading"], button=text["continue"], action=here, link=True)
+        refresh = (b"refresh", f"0; url={here}".encode())
+        await respond_notice(self._gate, request, send, self._gate.site.wait_status, notice, refresh)
+
     def warn_of_cross_site_post(self, request: Request) -> None:
         if not self._warned:
             self._warned = True

@@ -7,15 +7,19 @@ from collections.abc import Callable, Mapping, Sequence
 
 from starlette.types import ASGIApp
 
-from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.protocol import End, Reason
 from waitroom_mw.room import Room
-from waitroom_mw.room.keyed import KEY, MOST_LINES
+from waitroom_mw.room.directory import MOST_LINES
+from waitroom_mw.room.keyed import KEY
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import Hooks
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.paths import Guarded
+from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
 
 logger = logging.getLogger("waitroom_mw")
@@ -33,6 +37,8 @@ class Doors:
 
     def of(self, room: Room) -> Door:
         """For a room without `key`, or for the line of one key."""
+        if room.key:
+            raise ConfigError(f"{room!r} has a line for each key: name one, as in '{room.name}.7'")
         whole, _, key = room.name.partition(".")
         door = self._keyed.get(room.name) if key else self.fixed.get(whole)
         if door is None or door.gate.line is not room.line:
@@ -58,6 +64,12 @@ class Doors:
                 return None, route
             route = route.otherwise
         return (self.fixed[route.room] if route else None), route
+
+    async def completed_by(self, routes: Sequence[Guarded], request: Request) -> list[tuple[Line, End]]:
+        """The request's visits in other rooms, which its path completes too."""
+        doors = [(await self.for_path(route))[0] for route in routes]
+        tickets = [(door.gate.line, door.gate.tickets.read(request)[0]) for door in doors if door]
+        return [(line, End(ticket.id, Reason.COMPLETED)) for line, ticket in tickets if ticket]
 
     async def named(self, name: str) -> Door | None:
         """For `{room}.{key}`, if the app's function knows that key, or some worker has its line."""

@@ -5,7 +5,6 @@ from collections.abc import Awaitable
 from starlette.types import Send
 
 from waitroom_mw.queue.protocol import Intent, Pass, Reason
-from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.web.answers import (
     cors,
     redirect,
@@ -80,7 +79,7 @@ async def _act(door: Door, action: str, request: Request, send: Send) -> None:
             and not standing.live
             and not (request.cookies_withheld and gate.is_foreign(request))
         ):
-            standing = await gate.join(Arrival(request, standing, new_id()))
+            standing = await gate.join(Arrival(request, standing, gate.room.new_visit_id()))
 
     if not request.scope.get("query_string") or request.query("next") is None:
         return await door.answers.json(request, standing, send)

@@ -10,6 +10,7 @@ from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Move, Pas
 from waitroom_mw.room import Room
 from waitroom_mw.web.hooks import Hooks, overriding
 from waitroom_mw.web.page import Page
+from waitroom_mw.web.receipts import Receipts
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
 from waitroom_mw.web.standing import Arrival, Refusal, Standing
@@ -27,6 +28,7 @@ class Gate:
         self.site = site
         self.page = page
         self.tickets = Tickets(site, room.name)
+        self.receipts = Receipts(room.table("receipts"))
         self.features = features
         self.returning = overriding(features, "returning")
         self.members = overriding(features, "members")
@@ -50,6 +52,10 @@ class Gate:
     def is_foreign(self, request: Request) -> bool:
         """Whether a page that we do not trust made the browser send this."""
         return request.cross_origin and not self.trusts_origin(request)
+
+    def may_have_ticket(self, request: Request) -> bool:
+        """Whether the browser keeps back any ticket that it has, so that a new one could overwrite it."""
+        return request.cookies_withheld or (self.site.cookies.strict and request.linked_from_elsewhere)
 
     def rank(self, given: int) -> int:
         """Where a ticket's rank puts it in the line; 0 is by order."""
@@ -82,7 +88,7 @@ class Gate:
 
     async def join(self, arrival: Arrival) -> Standing:
         """Issue a ticket, if the room and its features agree."""
-        if self.line.phase == "closed":
+        if self.line.phase == "closed" or self.line.stale:
             await self.line.refresh()
             if self.line.phase == "closed":
                 refusal = Refusal("closed", self.line.settings.poll_interval[1])
@@ -128,7 +134,7 @@ class Gate:
             standing.cookies = self.tickets.cookies(standing.issued, request)
             if type(answer) is Pass:
                 self.issue_proof(standing, request, answer.stay, answer.provisional)
-            if earlier.ticket is None and request.cookies_withheld:
+            if earlier.ticket is None and self.may_have_ticket(request):
                 standing.cookies = ()  # they would overwrite those of a visitor who is paying
         return standing
 

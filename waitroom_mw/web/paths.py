@@ -30,6 +30,8 @@ class Guarded(NamedTuple):
     """For a room with `key`: those of each reading of the path."""
     otherwise: "Guarded | None" = None
     """What holds if they name no key."""
+    completes_too: "tuple[Guarded, ...]" = ()
+    """Other rooms whose `complete_on` has the path."""
 
 
 class Own(NamedTuple):
@@ -74,25 +76,26 @@ class Paths:
         plain = [_segments(inner), _segments(root + inner)] if root else [_segments(inner)]
         clean = not _UNCLEAN.search(path) and not (root and inner is path and root in path)
         readings = plain if clean else plain + _readings(path, root)
+        completed = [room for room in self._rooms if _any_covered(room.complete_on, plain)]
+        endings = {
+            room: Guarded(room.name, False, True, _parameters(room.complete_on, plain) if room.key else ())
+            for room in completed
+        }
+        candidates = [
+            (
+                room,
+                Guarded(
+                    room.name, True, room in endings, _parameters([prefix], readings) if room.key else ()
+                ),
+            )
+            for prefix, room in self._guards
+            if _any_covered([prefix], readings) and not (clean and _any_covered(room.exclude, plain))
+        ]
         found = None
-        for room in reversed(self._rooms):
-            if _any_covered(room.complete_on, plain):
-                found = _guarded(room, False, True, _parameters(room.complete_on, plain), found)
-        for prefix, room in reversed(self._guards):
-            if _any_covered([prefix], readings) and not (clean and _any_covered(room.exclude, plain)):
-                completes = _any_covered(room.complete_on, plain)
-                found = _guarded(room, True, completes, _parameters([prefix], readings), found)
+        for room, route in reversed([*candidates, *endings.items()]):
+            others = tuple(ending for other, ending in endings.items() if other is not room)
+            found = route._replace(otherwise=found if room.key else None, completes_too=others)
         return found
-
-
-def _guarded(
-    room: Room,
-    gated: bool,
-    completes: bool,
-    parameters: tuple[dict[str, str], ...],
-    otherwise: Guarded | None,
-) -> Guarded:
-    return Guarded(room.name, gated, completes, *((parameters, otherwise) if room.key else ((), None)))
 
 
 def _parameters(prefixes: Sequence[Prefix], readings: list[list[str]]) -> tuple[dict[str, str], ...]:

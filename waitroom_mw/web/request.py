@@ -4,12 +4,15 @@ import functools
 import ipaddress
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
 import anyio
 from starlette.types import Message, Receive, Scope
 
+from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.protocol import End
 from waitroom_mw.runtime.cookies import request_headers
 
 SAFE_METHODS = ("GET", "HEAD")
@@ -22,7 +25,7 @@ _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
 
 
 class Request:
-    __slots__ = ("headers", "method", "receive", "root", "scope")
+    __slots__ = ("headers", "method", "other_visits", "receive", "root", "scope")
 
     def __init__(self, scope: Scope, receive: Receive, root: str) -> None:
         self.scope = scope
@@ -30,6 +33,8 @@ class Request:
         self.root = root
         self.method: str = scope.get("method", "WEBSOCKET")
         self.headers = request_headers(scope)
+        self.other_visits: Sequence[tuple[Line, End]] = ()
+        """In other rooms, which a successful response completes."""
 
     @property
     def https(self) -> bool:
@@ -76,6 +81,13 @@ class Request:
             return False
         site = self.headers.get(b"sec-fetch-site")
         return site == b"cross-site" if site else self.cross_origin
+
+    @property
+    def linked_from_elsewhere(self) -> bool:
+        """Whether another site led here. Such a request comes without a SameSite=Strict cookie."""
+        if site := self.headers.get(b"sec-fetch-site"):
+            return site == b"cross-site"
+        return b"referer" in self.headers and self.page_named_by(b"referer") is None
 
     async def discard_body(self) -> None:
         """Hypercorn drops a whole HTTP/2 connection when a body arrives after its response."""

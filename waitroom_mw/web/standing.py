@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from waitroom_mw.queue.protocol import Answer, Gone, Pass, Reason, Wait
+from waitroom_mw.queue.protocol import Answer, Pass, Wait
 from waitroom_mw.runtime.cookies import Header
-from waitroom_mw.web.request import SAFE_METHODS, Request
+from waitroom_mw.web.request import Request
 from waitroom_mw.web.tickets import Token
 
-RECEIPT_TIME = 30_000  # how long after a completion that visitor's GETs pass uncounted
 KNOWN = Pass(0, 0, 0)  # stands for a cached pass, where its times are of no interest
 
 
@@ -36,11 +35,6 @@ class Standing:
     @property
     def live(self) -> bool:
         return type(self.answer) in (Wait, Pass)
-
-    def sees_receipt(self, request: Request) -> bool:
-        answer = self.answer
-        recent = isinstance(answer, Gone) and answer.reason == Reason.COMPLETED and answer.ago < RECEIPT_TIME
-        return recent and request.method in SAFE_METHODS
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ local EXPIRED, COMPLETED, LEFT, RESET = 0, 1, 2, 3
 local NOWHERE, IS_PRESENT, IS_AWAY, IS_HOLDING, IS_LAPSED = 0, 1, 2, 3, 4
 local TOKEN, FEED, OVERDUE, NEXT_FEW, TTLS, FRONT = 60000000, 500, 3000, 3, 1024, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
-local SWEEP = tonumber(ARGV[3])
+local UNLIMITED, SWEEP = 100000000, tonumber(ARGV[3])
 
 local more, just_lapsed = 0, {}
 
@@ -24,7 +24,7 @@ end
 
 -- Answers
 
-local FULL = '[3]'
+local NO_ROOM = '[3]'
 local function gone(reason, ago) return format('[2,%d,%d]', reason, ago or 0) end
 local function wait(order, position, ttl) return format('[0,%d,%d,%d]', order, position, ttl) end
 
@@ -108,7 +108,8 @@ end
 -- The line
 
 local function admitting(regaining)
-  return (regaining or state.time >= limits.opens_at) and state.now >= state.quiet_until
+  local rebuilding = state.now < state.quiet_until and limits.capacity < UNLIMITED
+  return (regaining or state.time >= limits.opens_at) and not rebuilding
 end
 
 local function openings(regaining)
@@ -194,13 +195,14 @@ local function ask(id, intent, order, rank, proof)
   local unknown = not placed and not first
   local ended = unknown and why_ended(id)
   if ended then return ended end
+  if unknown and (intent == POLL or intent == ACT) then notice_loss(order) end
 
   local vouched = intent == VOUCH
   if not first and proof > state.time and (vouched or order < state.lost_to) and intent ~= LOOK then
     return restore_holder(id, order, proof, vouched)
   end
   if unknown and intent == JOIN then
-    if not make_room() then return FULL end
+    if not make_room() then return NO_ROOM end
     add('joined', 1)
   elseif unknown and not vouched and not may_be_lost(order) then
     return gone(EXPIRED)
@@ -322,10 +324,10 @@ local function reply(answers)
   local away = count_overdue()
   local head = redis_call('ZRANGE', PRESENT, '(0', '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
   local snapshot = format(
-    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
+    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
     state.epoch, state.stamp, state.floor, state.revision, state.time, state.now,
     state.active, state.places - away, away, head or state.stamp + 1,
-    idle_timeout(), state.completed > 0 and state.completion or -1, more
+    idle_timeout(), state.completed > 0 and state.completion or -1, more, state.born_stamp
   )
   local totals, ended = {}, {}
   for i, name in ipairs(TOTALS) do totals[i] = format('%d', state[name]) end

@@ -9,7 +9,7 @@
 local META, PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED = unpack(KEYS)
 local redis_call, floor, max, min, format = redis.call, math.floor, math.max, math.min, string.format
 
-local STRAGGLERS = 1000000
+local STRAGGLERS, LONGEST_GAP, RECENT_TICKETS = 1000000, 3600000, 12 * 3600000000
 
 local function named(names, values)
   local result = {}
@@ -17,7 +17,7 @@ local function named(names, values)
   return result
 end
 
-local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, operations =
+local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, serving, room_born, operations =
   unpack(cjson.decode(ARGV[1]))
 local limits = named({
   'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
@@ -31,14 +31,16 @@ local TOTALS = {
 }
 local FIELDS = {
   'revision', 'epoch', 'born', 'born_stamp', 'time', 'now', 'stamp', 'floor', 'spent', 'completion',
-  'judged', 'lost_from', 'lost_to', 'lost_at', 'quiet_until', 'places', 'present', 'active',
+  'judged', 'lost_from', 'lost_to', 'lost_at', 'quiet_until', 'unwitnessed', 'places', 'present', 'active',
   unpack(TOTALS),
 }
 local stored = redis_call('HMGET', META, unpack(FIELDS))
 local state, loaded = named(FIELDS, stored), named(FIELDS, stored)
+local served_at = state.time  -- it is stored under that name
 
 local function save()
   local changes = {}
+  state.time = served_at
   for _, name in ipairs(FIELDS) do
     if state[name] ~= loaded[name] then
       changes[#changes + 1] = name
@@ -72,9 +74,8 @@ local function repair()
   return damaged
 end
 
-local function forgiving()
-  return state.now <= state.lost_at + max(limits.retention, 2 * limits.far_ttl)
-end
+local function patience() return max(limits.retention, 2 * limits.far_ttl) end
+local function forgiving() return state.now <= state.lost_at + patience() end
 
 local function may_be_lost(order)
   return state.lost_from <= order and order < state.lost_to and forgiving()
@@ -87,6 +88,20 @@ local function forgive(first, last, at)
   state.stamp = max(state.stamp, last)
 end
 
+local function rebuild(oldest, at)
+  forgive(oldest, state.born_stamp + STRAGGLERS, at)
+  state.quiet_until = max(state.quiet_until, at + limits.poll_longest)
+  state.unwitnessed = 0
+end
+
+local function notice_loss(order)
+  local born = room_born > 0 and min(state.born_stamp, room_born) or state.born_stamp
+  local predates = born - RECENT_TICKETS <= order and order < born or state.stamp < order and order < born + STRAGGLERS
+  if state.unwitnessed == 1 and predates and state.now <= state.born + patience() then
+    rebuild(born - RECENT_TICKETS, state.now)
+  end
+end
+
 -- Moves the clocks, and returns how far the room's clock moved.
 local function open()
   local time = tonumber(ARGV[2])
@@ -94,23 +109,34 @@ local function open()
     local clock = redis_call('TIME')
     time = clock[1] * 1000000 + clock[2]
   end
-  local milliseconds, gap_from = floor(time / 1000), state.time * 1000
-  local damaged = repair()
+  local damaged, gap_from = repair(), served_at * 1000
+  state.time = floor(time / 1000)
   local went_back = memory.epoch == state.epoch and memory.stamp > state.stamp
-  local in_gap = failed or went_back or (0 < deadline and deadline < milliseconds)
-  local elapsed = (in_gap or state.epoch == 0) and 0 or max(0, milliseconds - state.time)
-  state.time = milliseconds
+  local unreachable = went_back or serving and (failed or 0 < deadline and deadline < state.time)
+  local passed = state.epoch > 0 and serving and max(0, state.time - served_at) or 0
+  local gap = unreachable and passed or max(0, passed - awake)
+  local elapsed = passed - min(gap, LONGEST_GAP)
+  if serving or state.epoch == 0 then served_at = state.time end
   state.now = (state.now > 0 and state.now or state.time) + elapsed
   state.stamp = max(state.stamp, memory.stamp, time)
 
-  if in_gap and state.epoch > 0 then forgive(gap_from, time + STRAGGLERS, state.now) end
+  if unreachable and state.epoch > 0 then forgive(gap_from, time + STRAGGLERS, state.now) end
   if went_back or damaged or state.epoch == 0 then
+    state.unwitnessed = state.epoch == 0 and 1 or 0
     state.epoch, state.born, state.born_stamp = spare_epoch, state.now, state.stamp
   end
-  if memory.epoch ~= 0 and memory.epoch ~= state.epoch then
-    forgive(memory.oldest, state.born_stamp + STRAGGLERS, state.born)
-    state.quiet_until = state.born + limits.poll_longest
-    state.floor = max(state.floor, memory.floor)
-  end
+  if memory.epoch ~= 0 and memory.epoch ~= state.epoch then rebuild(memory.oldest, state.born) end
+  state.floor = max(state.floor, memory.floor)
   return elapsed
+end
+
+-- Only Redis runs out of memory, so this has no twin either. A line that may have filled it goes on and
+-- takes no newcomers, which shrinks it. A short line can free nothing, so for that one it is an outage.
+if FULL then
+  local CONFIGURE, SHORT_LINE = 4, 500
+  local resets = operations[1] and operations[1][1] == CONFIGURE and operations[1][2][3]
+  if not resets and state.places + redis_call('ZCARD', ENDED) < SHORT_LINE then
+    return redis.error_reply('OOM Redis is out of memory')
+  end
+  limits.max_waiting = 0
 end

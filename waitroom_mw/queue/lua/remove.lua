@@ -1,0 +1,10 @@
+-- Removes a line that has nobody in it, unless its settings have changed. Returns 1 if it is gone.
+--
+-- KEYS     as in state.lua
+-- ARGV[1]  the revision of the settings
+
+local META, PLACES, _, LEASES, _, LAPSED = unpack(KEYS)
+local revision = redis.call('HGET', META, 'revision')
+if revision and revision ~= ARGV[1] or redis.call('EXISTS', PLACES, LEASES, LAPSED) > 0 then return 0 end
+redis.call('UNLINK', unpack(KEYS))
+return 1

@@ -1,0 +1,36 @@
+"""The few GETs that pass after a completion, without a slot, so that the visitor sees their receipt."""
+
+import contextlib
+
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue.protocol import Gone, Reason
+from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.runtime.table import Table
+from waitroom_mw.web.request import SAFE_METHODS, Request
+from waitroom_mw.web.standing import Standing
+
+ANY_PATH_FOR = 30
+COMPLETE_ON_FOR = 3600
+MOST = 50  # for one visit
+VISITS = 10_000
+
+
+class Receipts:
+    """The store counts them over all workers. In an outage each worker counts for itself."""
+
+    def __init__(self, counts: Table) -> None:
+        self._counts = counts
+        self._served: Recent[str, int] = Recent(VISITS)
+
+    async def allow(self, request: Request, standing: Standing, on_complete_on: bool) -> bool:
+        answer, ticket = standing.answer, standing.ticket
+        if not (ticket and isinstance(answer, Gone) and answer.reason == Reason.COMPLETED):
+            return False
+        lasts = COMPLETE_ON_FOR if on_complete_on else ANY_PATH_FOR
+        if request.method not in SAFE_METHODS or answer.ago >= lasts * 1000:
+            return False
+        self._served.put(ticket.id, count := self._served.get(ticket.id, 0) + 1)
+        if count <= MOST:
+            with contextlib.suppress(StoreUnavailableError):
+                count = await self._counts.add(ticket.id, 1, COMPLETE_ON_FOR, MOST)
+        return count <= MOST
