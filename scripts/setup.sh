@@ -18,9 +18,19 @@ debian() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" >/dev/null
 }
 
+# install_into VENV GROUP [OPTION...]: puts the project and a dependency group of pyproject.toml into VENV, once.
+install_into() {
+  local venv=$1 group=$2
+  shift 2
+  cmp -s pyproject.toml "$venv/installed-$group" && return
+  echo "Installing Python packages into $venv" >&2
+  .venv/bin/uv pip install -q --python "$venv" -e ".[all]" --group "$group" "$@"
+  cp pyproject.toml "$venv/installed-$group"
+}
+
 # use_venv GROUP: activates .venv, with the project and a dependency group of pyproject.toml in it.
 use_venv() {
-  local python=${PYTHON:-python3} stamp=".venv/installed-$1"
+  local python=${PYTHON:-python3}
   if [ ! -x .venv/bin/pip ]; then
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
       echo "Python 3.11 or newer is needed. Set PYTHON to one." >&2
@@ -28,11 +38,19 @@ use_venv() {
     }
     "$python" -m venv .venv || { debian python3-venv && "$python" -m venv .venv; }
   fi
-  if ! cmp -s pyproject.toml "$stamp"; then
-    echo "Installing Python packages into .venv" >&2
-    .venv/bin/python -m pip install -q 'pip>=25.1'
-    .venv/bin/python -m pip install -q -e ".[all]" --group "$1"
-    cp pyproject.toml "$stamp"
-  fi
+  [ -x .venv/bin/uv ] || .venv/bin/python -m pip install -q uv
+  install_into .venv "$1"
+  unset PYTHONDONTWRITEBYTECODE  # uv compiles nothing, so a module is compiled when it is first imported
   export PATH="$PWD/.venv/bin:$PATH"
+}
+
+# use_floors: after use_venv, activates .venv-floors, where each dependency is the oldest release allowed.
+use_floors() {
+  local floors=.venv-floors/floors.txt
+  if ! cmp -s pyproject.toml .venv-floors/installed-floors; then
+    uv venv -q --clear --python .venv/bin/python .venv-floors
+    uv pip compile -q pyproject.toml --all-extras --no-deps --resolution lowest-direct >"$floors"
+  fi
+  install_into .venv-floors floors --constraints "$floors"
+  export PATH="$PWD/.venv-floors/bin:$PATH"
 }

@@ -1,5 +1,7 @@
 import contextlib
+import itertools
 import os
+import re
 import uuid
 
 import pytest
@@ -11,6 +13,8 @@ from tests.support.shop import SECRET, Shop, build_app
 from waitroom_mw import WaitingRoomMiddleware
 from waitroom_mw.testing import ManualClock
 
+LONG_TESTS = re.compile("tests/faults/|test_twin_machines|test_the_reference_crowd|test_example_shop")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -20,6 +24,23 @@ for name in [name for name in os.environ if name.startswith("WAITROOM_")]:
     del os.environ[name]
 # Or each of the hundreds of processes that the tests start would compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Deal the long tests out among the workers, to be run first, so that none is left alone at the end.
+
+    Each worker of pytest-xdist starts on its own stretch of this list.
+    """
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    long = [item for item in items if LONG_TESTS.search(item.nodeid)]
+    others = (item for item in items if not LONG_TESTS.search(item.nodeid))
+    dealt = []
+    for worker in range(workers):
+        stretch = (len(items) - len(dealt)) // (workers - worker)
+        hand = long[worker::workers]
+        dealt += [*hand, *itertools.islice(others, max(0, stretch - len(hand)))]
+    items[:] = dealt
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.support.processes import ROOT
 
 PROGRAM = """
@@ -22,15 +24,27 @@ print(waiter.get("/", headers={"accept": "text/html"}).text)
 """
 
 
-def test_the_wheel_queues_a_visitor_outside_the_checkout(tmp_path, where):
-    def python(*arguments):
-        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+def python(folder, *arguments):
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
-    python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built, and installed into the folder `site` beside it."""
+    folder = tmp_path_factory.mktemp("wheel")
+    python(folder, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", ROOT)
+    (wheel,) = folder.glob("*.whl")
+    python(folder, "-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel)
+    return wheel
+
+
+def test_the_wheel_says_that_it_has_types(wheel):
     with zipfile.ZipFile(wheel) as archive:
         assert "waitroom_mw/py.typed" in archive.namelist()
-    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", wheel)
-    assert "You are in line" in python("-I", "-c", PROGRAM, where["store"] or "", where["namespace"])
+
+
+def test_the_wheel_queues_a_visitor_outside_the_checkout(wheel, where):
+    page = python(wheel.parent, "-I", "-c", PROGRAM, where["store"] or "", where["namespace"])
+    assert "You are in line" in page

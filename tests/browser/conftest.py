@@ -21,10 +21,9 @@ def chromium():
             "--disable-quic",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
         ]
-        yield (
-            playwright.chromium,
-            {"executable_path": program(os.environ.get("CHROMIUM", "chromium")), "args": flags},
-        )
+        # The shell is Chromium without its windows, and opens a page on far less CPU.
+        path = program(os.environ.get("CHROMIUM", "chromium-headless-shell"))
+        yield playwright.chromium, {"executable_path": path, "args": flags}
 
 
 @pytest.fixture(scope="module")
