@@ -290,6 +290,7 @@ class TestARedisThatComesBackEmpty:
         for declines in (3, 1):
             decline(leader.alerts, declines)
             pass_time(60, leader, other)
+        assert self.events(webhook) == ["open"]
         empty()
         pass_time(10, other)
         assert self.events(webhook) == ["open", "open", "close"]  # the first was refused
