@@ -63,7 +63,13 @@ class Deployment:
     def new_worker(self, skew=0, **options):
         options = {**self.options, "heartbeat": 1, **options}
         worker = Uvicorn(
-            self.folder, "tests.faults.worker:create", "--factory", "--timeout-keep-alive", 600, env={"SKEW": f"{skew}"}, **options
+            self.folder,
+            "tests.faults.worker:create",
+            "--factory",
+            "--timeout-keep-alive",
+            600,
+            env={"SKEW": f"{skew}"},
+            **options,
         )
         self.workers.append(self.stack.enter_context(worker))
 

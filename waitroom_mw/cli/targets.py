@@ -13,7 +13,7 @@ import click
 from waitroom_mw.admin import api
 from waitroom_mw.room.stored import room_names, stored_room
 from waitroom_mw.runtime.backend import Backend
-from waitroom_mw.runtime.http import fetch
+from waitroom_mw.runtime.http import fetch, without_credentials
 
 T = TypeVar("T")
 
@@ -58,7 +58,8 @@ class OverHttp:
         if response.status != 200 or not answer:
             cause = answer.get("error") if isinstance(answer, dict) else None
             if cause in (None, "no such room"):
-                cause = f"{self._rooms} gave {response.status}: does the app have the Admin feature there?"
+                address = without_credentials(self._rooms)
+                cause = f"{address} gave {response.status}: does the app have the Admin feature there?"
             raise click.ClickException(str(cause))
         return answer
 

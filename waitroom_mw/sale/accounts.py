@@ -2,9 +2,8 @@
 
 import contextlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-import anyio
 from starlette.requests import HTTPConnection
 from starlette.types import Send
 
@@ -14,9 +13,9 @@ from waitroom_mw.queue.protocol import Ask, End, Intent, Pass, Reason
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.lru import Recent
-from waitroom_mw.runtime.signing import digest, new_id
-from waitroom_mw.runtime.table import Table
+from waitroom_mw.runtime.signing import digest
 from waitroom_mw.sale.base import SaleFeature, Stage, refuse
+from waitroom_mw.sale.locking import locked
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import Proceed
 from waitroom_mw.web.question import Question
@@ -25,8 +24,6 @@ from waitroom_mw.web.standing import Arrival, Refusal, Standing
 from waitroom_mw.web.tickets import Token
 
 KEPT = 7 * 86_400
-LOCKED_FOR = 5
-TRIES, PAUSE = 10, 0.03
 KNOWN = 100_000
 UNREADABLE = object()
 
@@ -72,7 +69,7 @@ class OnePerAccount(SaleFeature):
             return await proceed()
         table, standing = gate.room.table("accounts"), None
         with contextlib.suppress(StoreUnavailableError):
-            async with _locked(table, row) as mine:
+            async with locked(table, row) as mine:
                 if not mine:
                     return Standing(Refusal("full", 1), None, arrival.earlier.earlier)
                 old, own = _token(await table.get(row)), arrival.replaces
@@ -96,7 +93,7 @@ class OnePerAccount(SaleFeature):
         if row is None:
             return False
         with contextlib.suppress(StoreUnavailableError):
-            async with _locked(table, row) as mine:
+            async with locked(table, row) as mine:
                 old = _token(await table.get(row))
                 # This worker may not have heard yet that another device has taken this pass over.
                 if mine and isinstance(await gate.line.send(Ask(ticket.id, Intent.LOOK)), Pass):
@@ -111,21 +108,6 @@ class OnePerAccount(SaleFeature):
         return Panel(
             "One place for each account", await self.counts(room, "Taken over") | {"Accounts": accounts}
         )
-
-
-@contextlib.asynccontextmanager
-async def _locked(table: Table, row: str) -> AsyncIterator[bool]:
-    """Gives False if the account's other devices keep it busy."""
-    lock, owner = f"lock:{row}", new_id()
-    for _ in range(TRIES):
-        if await table.put(lock, owner, LOCKED_FOR, expect=""):
-            try:
-                yield True
-            finally:
-                await table.delete(lock, expect=owner)
-            return
-        await anyio.sleep(PAUSE)
-    yield False
 
 
 def _row(gate: Gate, account: object) -> str | None:

@@ -154,7 +154,7 @@ class Invitations(SaleFeature):
         # known by the ticket that both came with, or by the page that both came from.
         browser = earlier.ticket.id if earlier.ticket else request.query("click") or new_id()
         rank, click = ranks.invited(gate.line.view.time()), digest(f"{invitation.id}:{browser}")
-        arrival = Arrival(request, earlier, new_id(), rank, own and own._replace(rank=rank))
+        arrival = Arrival(request, earlier, gate.room.new_visit_id(), rank, own and own._replace(rank=rank))
         async with locked(gate.room.table("invitations"), click) as mine:
             if not mine:
                 raise StoreUnavailableError("an earlier click is still being answered")
