@@ -29,6 +29,7 @@ from waitroom_mw.web.door import Door
 from waitroom_mw.web.doors import Doors
 from waitroom_mw.web.endpoints import not_found, serve_endpoint
 from waitroom_mw.web.paths import Guarded, Own, Paths
+from waitroom_mw.web.receipts import may_be_repeat
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
 from waitroom_mw.web.standing import KNOWN, Arrival, Standing
@@ -157,17 +158,21 @@ class WaitingRoomMiddleware:
 
         speculative = request.speculative
         standing = await gate.check(request, Intent.LOOK if speculative else Intent.ACT)
+        if isinstance(standing.answer, Pass):
+            await gate.end_hold_on_return(request, standing)
         if isinstance(standing.answer, Pass) or await gate.receipts.allow(request, standing, route.completes):
             return await serve(request, standing, route.completes, send)
-        if standing.live or speculative or request.method == "WEBSOCKET":
+        if standing.live or speculative or request.method == "WEBSOCKET" or may_be_repeat(request, standing):
             return await door.answers.refuse(request, standing, send)
 
+        referer = [] if request.cookies_withheld else gate.referers.remember(request)
         navigates = request.method == "GET" and request.wants_html
         if standing.ticket is None and navigates and gate.may_have_ticket(request):
-            return await door.answers.ask_again(request, send)
+            return await door.answers.ask_again(request, send, referer)
 
         standing = await gate.join(Arrival(request, standing, gate.room.new_visit_id()))
         without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
+        standing.cookies = [*standing.cookies, *referer]
         if isinstance(standing.answer, Pass):
             serve = door.admitted.serve_once if without_cookie else serve
             return await serve(request, standing, route.completes, send)

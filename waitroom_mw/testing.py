@@ -9,12 +9,11 @@ from starlette.applications import Starlette
 
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.middleware import WaitingRoomMiddleware
-from waitroom_mw.queue.protocol import Ask, End, Intent, Reason
+from waitroom_mw.queue.protocol import Ask, End, Extend, Intent, Reason
 from waitroom_mw.room import Status
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.clock import ManualClock
 from waitroom_mw.runtime.options import Duration
-from waitroom_mw.runtime.signing import new_id
 
 __all__ = ["ManualClock", "RoomTester"]
 
@@ -43,9 +42,12 @@ class RoomTester:
 
         async def join() -> None:
             status = await self.room.status()
-            ids = [new_id() for _ in range(max(0, status.capacity - status.active) + waiting)]
+            free = max(0, status.capacity - status.active)
+            ids = [self.room.new_visit_id() for _ in range(free + waiting)]
             self._strangers += ids
             await asyncio.gather(*(self.room.line.send(Ask(id, Intent.JOIN)) for id in ids))
+            whole_timeout = round(status.idle_timeout * 1000)  # as if their tickets had come back
+            await asyncio.gather(*(self.room.line.send(Extend(id, hold=whole_timeout)) for id in ids[:free]))
 
         _run(join)
 

@@ -1,6 +1,7 @@
 import json
 import re
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +36,16 @@ def test_the_language_follows_the_browser(wait_page, header, language, heading):
 
 @pytest.mark.parametrize("package", ["waitroom_mw.web"])
 def test_every_language_has_every_text(package):
-    locales = [json.loads(file.read_bytes()) for file in files(package).joinpath("locales").iterdir()]
+    found = sorted(Path(str(files(package)), "locales").rglob("*.json"))
+    locales = [
+        {
+            name: text
+            for file in found
+            if file.stem == tag
+            for name, text in json.loads(file.read_bytes()).items()
+        }
+        for tag in sorted({file.stem for file in found})
+    ]
     shapes = [{name: sorted(re.findall(r"{\w+}", text)) for name, text in texts.items()} for texts in locales]
     assert len(shapes) == 3
     assert shapes[0] == shapes[1] == shapes[2]

@@ -22,6 +22,7 @@ from waitroom_mw.queue.protocol import (
     Pass,
     Peek,
     Reason,
+    Return,
     Wait,
     Where,
 )
@@ -138,6 +139,10 @@ class Twins(RuleBasedStateMachine):
     @rule(number=picks, age=st.sampled_from([0, 400]), hold=st.sampled_from([0, 0, 90_000]))
     def extend(self, number, age, hold):
         self.call(Extend(self.pick(number), age, hold))
+
+    @rule(number=picks)
+    def come_back(self, number):
+        self.call(Return(self.pick(number)))
 
     @rule(number=picks, reason=st.sampled_from([Reason.COMPLETED, Reason.LEFT]))
     def end(self, number, reason):

@@ -17,9 +17,10 @@ from waitroom_mw.web.assets import load_assets
 from waitroom_mw.web.gate import POLL, Gate
 from waitroom_mw.web.hooks import Endpoint
 from waitroom_mw.web.languages import Languages
-from waitroom_mw.web.page import Notice, Trip
+from waitroom_mw.web.page import Notice
 from waitroom_mw.web.request import SAFE_METHODS, Request
 from waitroom_mw.web.templating import environment
+from waitroom_mw.web.trip import Trip
 
 SCRIPT = load_assets("waitroom_mw.mail")["notify.js"]
 

@@ -28,6 +28,7 @@ from waitroom_mw.queue.protocol import (
     Peek,
     Reason,
     Reply,
+    Return,
     Sight,
     Snapshot,
     Totals,
@@ -44,6 +45,7 @@ RECENT = 50  # passes in the completion rate
 MILLION = 1_000_000
 ENDED_FOR = 3_600_000_000  # how long, in microseconds, and for how many tickets, the reason is kept
 ENDED_MOST = 100_000
+AFTER_HOLD = 120_000  # the least time to finish in, for a holder who comes back late from a hold
 SWEEP = 500
 
 
@@ -79,6 +81,8 @@ class Machine(State):
                 return self._peek(*operation)
             case Move():
                 return self._move(*operation)
+            case Return():
+                return self._return(*operation)
             case Configure():
                 return self._configure(*operation)
 
@@ -124,7 +128,15 @@ class Machine(State):
         lease = self._lease(id)
         if lease is None:  # late news revives nothing
             return Gone(Reason.EXPIRED)
-        return self._pass(id, 0, self._renew(id, lease, self.now - age, hold, came_back=1), fresh=0)
+        return self._pass(id, 0, self._renew(id, lease, self.now - age, hold, came_back=not hold), fresh=0)
+
+    def _return(self, id: str) -> Answer:
+        lease = self._lease(id)
+        if lease is not None and lease // 2 > self.now + self.limits.idle_longest:
+            finish_by = min(lease // 2, self.now + min(AFTER_HOLD, self.limits.max_stay))
+            self.admitted[id] = max(self.admitted[id], finish_by - self.limits.max_stay)
+            self.leases.add(id, (self.now + self._idle_timeout()) * 2 + 1)
+        return self._extend(id, 0, 0)
 
     def _end(self, id: str, reason: Reason) -> Answer:
         if (lease := self._lease(id)) is not None:
@@ -256,7 +268,7 @@ class Machine(State):
         self._drop_place(id)
         self.lapsed.remove(id)
         self.admitted[id] = first
-        lease = (self.now + self._idle_timeout()) * 2 + came_back
+        lease = (self.now + self._idle_timeout(came_back)) * 2 + came_back
         self.leases.add(id, lease)
         return self._pass(id, order, lease, fresh=1)
 
@@ -272,11 +284,11 @@ class Machine(State):
     def _pass(self, id: str, order: int, lease: int, fresh: int) -> Pass:
         return Pass(order, lease // 2 - self.now, self.admitted[id] + self.limits.max_stay - self.now, fresh)
 
-    def _idle_timeout(self) -> int:
-        shortest, longest = self.limits.idle_shortest, self.limits.idle_longest
-        if not self.totals["completed"]:
-            return longest
-        return shortest + (longest - shortest) * self.completion // MILLION
+    def _idle_timeout(self, came_back: int = 1) -> int:
+        shortest, timeout = self.limits.idle_shortest, self.limits.idle_longest
+        if self.totals["completed"]:
+            timeout = shortest + (timeout - shortest) * self.completion // MILLION
+        return timeout if came_back else min(timeout, self.limits.idle_unproven)
 
     def _lease(self, id: str) -> int | None:
         lease = self.leases.score(id)
@@ -286,10 +298,13 @@ class Machine(State):
         return lease
 
     def _renew(self, id: str, lease: int, active_at: int, hold: int, came_back: int) -> int:
-        ends = max(lease // 2, active_at + hold)
-        if active_at <= self.admitted[id] + self.limits.max_stay:
-            ends = max(ends, active_at + self._idle_timeout())
-        renewed = ends * 2 + max(lease % 2, came_back)
+        ends, first = max(lease // 2, active_at + hold), self.admitted[id]
+        came_back = max(lease % 2, came_back)
+        if active_at <= first + self.limits.max_stay:
+            ends = max(ends, active_at + self._idle_timeout(came_back))
+        if came_back > lease % 2:  # its admission now earns the whole timeout
+            ends = max(ends, first + self._idle_timeout())
+        renewed = ends * 2 + came_back
         if renewed != lease:
             self.leases.add(id, renewed)
         return renewed

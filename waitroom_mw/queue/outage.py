@@ -21,6 +21,7 @@ from waitroom_mw.queue.protocol import (
     Peek,
     Reason,
     Request,
+    Return,
     Wait,
 )
 from waitroom_mw.queue.view import View
@@ -50,7 +51,7 @@ class Fallback:
         self._last_order = 0
 
     def answer(self, operation: Request, limits: Limits) -> Answer:
-        if isinstance(operation, Peek | Move):
+        if isinstance(operation, Peek | Move | Return):
             return Full()
         if isinstance(operation, Ask):
             return self._ask(operation, limits)

@@ -52,6 +52,7 @@ def _while_open(settings: Settings, waiting: int, outflow: float | None) -> Limi
         ramp=max(1, min(ramp, near)),
         far_from=near,
         far_ttl=round(far_ttl * 1000),
+        idle_unproven=round(settings.idle_timeout[settings.heartbeat is None] * 1000),
     )
 
 

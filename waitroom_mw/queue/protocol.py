@@ -31,6 +31,8 @@ class Limits(NamedTuple):
     far_from: int
     far_ttl: int
     """The poll TTL behind position `far_from`."""
+    idle_unproven: int
+    """The longest idle timeout of a pass whose ticket has never come back, as with cookies blocked."""
 
 
 TOKEN = 60_000_000
@@ -51,6 +53,7 @@ class Reason(IntEnum):
     COMPLETED = 1
     LEFT = 2
     RESET = 3
+    TIMED_OUT = 4  # the machine says EXPIRED, and the ticket's proof shows that it was a pass
 
 
 class Ask(NamedTuple):
@@ -104,7 +107,13 @@ class Move(NamedTuple):
     rank: int = 0
 
 
-Request: TypeAlias = Ask | Extend | End | Peek | Move
+class Return(NamedTuple):
+    """A holder is back from where a hold was for, so silence counts again."""
+
+    id: str
+
+
+Request: TypeAlias = Ask | Extend | End | Peek | Move | Return
 Operation: TypeAlias = Request | Configure
 
 

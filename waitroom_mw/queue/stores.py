@@ -19,6 +19,7 @@ from waitroom_mw.queue.protocol import (
     Pass,
     Peek,
     Reply,
+    Return,
     Sight,
     Snapshot,
     Totals,
@@ -31,7 +32,7 @@ from waitroom_mw.runtime.clock import Clock
 _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua", frees_memory=True)
 _REMOVE = Script("waitroom_mw.queue", "remove.lua", frees_memory=True)
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
-_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6}
+_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6, Return: 7}
 _ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full, Sight)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 

@@ -33,7 +33,9 @@ class RoomOptions(TypedDict, total=False):
     max_waiting: int
 
     template: str | os.PathLike[str] | None
-    title: str | None
+    title: str | Mapping[Any, str] | Callable[[str], str] | None
     logo: str | None
     color: str | None
+    frame_ancestors: Sequence[str]
+    expiry_notice: bool
     messages: Mapping[str, Mapping[str, str]] | None

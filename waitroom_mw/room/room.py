@@ -86,6 +86,14 @@ class Room(Operations):
         return self.name.partition(".")[0]
 
     @property
+    def title(self) -> str | None:
+        """What pages and mails call it. With `key`, each line may have its own."""
+        given, key = self.options.get("title"), self.name.partition(".")[2]
+        if isinstance(given, Mapping):
+            return next((title for its_key, title in given.items() if str(its_key) == key), None)
+        return (given(key) if key else None) if callable(given) else given
+
+    @property
     def line(self) -> Line:
         if self._line is None:
             raise ConfigError(
@@ -241,6 +249,7 @@ def _check(name: object, given: RoomOptions) -> None:
         raise ConfigError("capacity is required: say how many may be inside at once, such as capacity=100")
     options.function("bypass", given.get("bypass"), "takes the request and returns a bool")
     options.function("key", given.get("key"), "takes the path's parameters and returns a key or None")
+    options.flag("expiry_notice", given.get("expiry_notice", True))
     options.function("on_event", given.get("on_event"), "takes an event")
 
 

@@ -66,11 +66,11 @@ class CookiePolicy:
 class CookieReader:
     """Finds one cookie without parsing the others, so a malformed neighbour cannot hide it."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, longest: int = MAX_VALUE) -> None:
         self.name = _matching("name", name, r"[\w!#$%&'*+.^`|~-]+")
         literal = re.escape(name).encode()
         # Starting with the literal lets the regex engine skip ahead; the boundary is checked after it.
-        self._find = re.compile(rb'%s=(?<![^; ]%s=)"?([^;" ]{1,%d})' % (literal, literal, MAX_VALUE)).findall
+        self._find = re.compile(rb'%s=(?<![^; ]%s=)"?([^;" ]{1,%d})' % (literal, literal, longest)).findall
 
     def values(self, header: bytes) -> list[bytes]:
         return self._find(header)[:MAX_NAMESAKES]

@@ -21,10 +21,11 @@ from waitroom_mw.sale.locking import locked
 from waitroom_mw.web.answers import redirect, respond_error, respond_json, respond_notice
 from waitroom_mw.web.gate import POLL, Gate
 from waitroom_mw.web.hooks import Endpoint, Proceed
-from waitroom_mw.web.page import Notice, Trip
+from waitroom_mw.web.page import Notice
 from waitroom_mw.web.paths import Guarded
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.standing import Arrival, Refusal, Standing
+from waitroom_mw.web.trip import Trip
 
 DOUBLE_CLICK = 10
 

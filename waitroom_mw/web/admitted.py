@@ -37,7 +37,9 @@ class Admitted:
             for feature in self._interceptors:
                 if (answered := feature.intercept(self._gate, request, ticket, send)) and await answered:
                     return
-        visit = request.scope[SCOPE_KEY] = Visit(ticket.id, self._gate.name) if ticket else Visit()
+        visit = request.scope[SCOPE_KEY] = (
+            Visit(ticket.id, self._gate.name, (self._gate.referers, request)) if ticket else Visit()
+        )
         if holder and b"accept" in request.headers and request.wants_html and self._injects():
             injection.prepare(request)
         forward, started = send, line.clock.monotonic()
@@ -70,7 +72,7 @@ class Admitted:
             for other, end in request.other_visits if succeeded else ():
                 await other.send(end)
             if wish:
-                await self._grant(wish, request, standing)
+                await self._gate.carry_out(wish, request, standing)
             if standing.issued:
                 message["headers"] += [*standing.cookies, (HEADER, standing.issued.encode())]
             is_page = html and holder and not isinstance(wish, End)
@@ -110,11 +112,6 @@ class Admitted:
         give_up = functools.partial(self._gave_up, request.scope["path"])
         injector = injection.Injector(start, request, self._gate.url(request, ""), send, give_up)
         return injector if injector.applies() else None
-
-    async def _grant(self, wish: End | Extend, request: Request, standing: Standing) -> None:
-        answer = await self._gate.line.send(wish)
-        if isinstance(answer, Pass) and answer.lease > answer.stay and not request.cookies_withheld:
-            self._gate.issue_proof(standing, request, answer.lease)  # the hold outlasts the first proof
 
     def _gave_up(self, path: str, obstacle: str) -> None:
         if traffic := self._gate.room.traffic:

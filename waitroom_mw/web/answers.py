@@ -10,11 +10,12 @@ from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.assets import Asset
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import overriding
-from waitroom_mw.web.page import Notice, Trip
+from waitroom_mw.web.page import Notice
 from waitroom_mw.web.request import SAFE_METHODS, Request
 from waitroom_mw.web.site import Site
 from waitroom_mw.web.standing import Standing
 from waitroom_mw.web.telling import tell, to_json
+from waitroom_mw.web.trip import Trip, trip_back_to, trip_in_place
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -98,24 +99,26 @@ class Answers:
         headers.append((b"retry-after", b"%d" % math.ceil(ttl or gate.line.settings.poll_interval[0])))
         if trip is None and request.is_htmx:
             back = request.page_named_by(b"hx-current-url") or request.own_url
-            query = Trip(back, unsent=request.method not in SAFE_METHODS).query()
+            query = trip_back_to(back, request, standing).query()
             headers.append((b"hx-redirect", gate.url(request, f"wait?{query}").encode()))
 
         if trip or request.wants_html:
             order = standing.ticket.time if standing.ticket else 0
             language, base_url = gate.page.languages.choose(request.headers), gate.url(request, "")
-            trip = trip or _trip(request, standing)
+            trip = trip or trip_in_place(request, standing)
             body, own = gate.page.render(members, base_url, trip, language, order, self._fragments)
         else:
             body, own = _body(gate, request, standing, members), [JSON]
         return await respond(request, send, gate.site.wait_status, body, own + headers)
 
-    async def ask_again(self, request: Request, send: Send) -> None:
+    async def ask_again(self, request: Request, send: Send, cookies: Sequence[Header]) -> None:
         """Have the browser repeat a navigation from a page of ours, and so with a Strict cookie."""
         text, here = self._gate.page.text(request), request.own_url
         notice = Notice(text["challenge_heading"], button=text["continue"], action=here, link=True)
         refresh = (b"refresh", f"0; url={here}".encode())
-        await respond_notice(self._gate, request, send, self._gate.site.wait_status, notice, refresh)
+        await respond_notice(
+            self._gate, request, send, self._gate.site.wait_status, notice, refresh, *cookies
+        )
 
     def warn_of_cross_site_post(self, request: Request) -> None:
         if not self._warned:
@@ -138,12 +141,3 @@ def _body(gate: Gate, request: Request, standing: Standing, members: str) -> byt
 def _headers(gate: Gate, request: Request, standing: Standing, status: str) -> list[Header]:
     headers = [NO_STORE, (b"waitroom-status", status.encode()), *standing.cookies]
     return headers + cors(gate.site, request) if gate.site.allow_origins else headers
-
-
-def _trip(request: Request, standing: Standing) -> Trip:
-    came_from = request.page_named_by(b"referer") if b"referer" in request.headers else None
-    if request.method not in SAFE_METHODS:
-        return Trip(came_from or request.url("/"), unsent=True)
-    here = request.own_url
-    looping = came_from == here and bool(standing.issued) and standing.earlier is None
-    return Trip(here, in_place=True, looping=looping)

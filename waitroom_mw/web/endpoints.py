@@ -11,14 +11,14 @@ from waitroom_mw.web.answers import (
     respond,
     respond_asset,
     respond_error,
-    respond_json,
 )
 from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.gate import ACT, POLL
-from waitroom_mw.web.page import Trip
 from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
+from waitroom_mw.web.script_setup import serve_script_setup
 from waitroom_mw.web.standing import Arrival
+from waitroom_mw.web.trip import Trip
 
 ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
 _ENDINGS = {"complete": Reason.COMPLETED, "leave": Reason.LEFT}
@@ -57,7 +57,7 @@ async def _serve_other(door: Door | None, endpoint: str, request: Request, send:
     elif endpoint == "wait":
         await _wait(door, request, send)
     elif endpoint == "forms.json":
-        await _forms(door, request, send)
+        await serve_script_setup(door.gate, request, send)
     else:
         await respond_asset(ASSETS[endpoint], request, send)
 
@@ -96,18 +96,6 @@ async def _wait(door: Door, request: Request, send: Send) -> None:
     if isinstance(standing.answer, Pass):
         return await redirect(request, send, trip.next, standing.cookies)
     return await door.answers.refuse(request, standing, send, trip)
-
-
-async def _forms(door: Door, request: Request, send: Send) -> None:
-    """What the heartbeat script needs when it has to hold a form back."""
-    text, room = door.gate.page.text(request), door.room
-    body = {
-        "root": request.root,
-        "paths": [prefix.shape for prefix in room.paths],
-        "exclude": [prefix.shape for prefix in room.exclude],
-        "text": {name: text[name] for name in ("holding", "holding_position")},
-    }
-    await respond_json(door.gate, request, send, 200, **body)
 
 
 def _trip(request: Request) -> Trip:

@@ -6,11 +6,24 @@ from itertools import takewhile
 from urllib.parse import quote
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Move, Pass, Reason, Wait
+from waitroom_mw.queue.protocol import (
+    Answer,
+    Ask,
+    End,
+    Extend,
+    Gone,
+    Intent,
+    Move,
+    Pass,
+    Reason,
+    Return,
+    Wait,
+)
 from waitroom_mw.room import Room
 from waitroom_mw.web.hooks import Hooks, overriding
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.receipts import Receipts
+from waitroom_mw.web.referers import Referers
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
 from waitroom_mw.web.standing import Arrival, Refusal, Standing
@@ -18,6 +31,7 @@ from waitroom_mw.web.tickets import Tickets, Token
 
 POLL, ACT, JOIN = Intent.POLL, Intent.ACT, Intent.JOIN  # an enum is slow to look into
 RETRY = 2000
+SETTING_OFF = 10_000  # after a hold begins, requests are taken for the way to the bank, not the way back
 
 
 class Gate:
@@ -28,6 +42,7 @@ class Gate:
         self.site = site
         self.page = page
         self.tickets = Tickets(site, room.name)
+        self.referers = Referers(site, room.family)
         self.receipts = Receipts(room.table("receipts"))
         self.features = features
         self.returning = overriding(features, "returning")
@@ -63,7 +78,9 @@ class Gate:
 
     def holder(self, request: Request) -> Token | None:
         """The ticket of a request whose pass this worker is sure of. It counts as activity."""
-        ticket, _ = self.tickets.read(request)
+        ticket, proof = self.tickets.read(request)
+        if proof and proof.held_since:
+            return None
         return ticket if ticket and self.line.passes.holds(ticket.id, not request.speculative) else None
 
     async def check(self, request: Request, intent: Intent) -> Standing:
@@ -82,6 +99,8 @@ class Gate:
         if answer == Gone(Reason.EXPIRED) and intent is not Intent.LOOK:
             answer = await self._second_opinion(ask, ticket, proof) or answer
         standing = Standing(answer, ticket, answer.reason if isinstance(answer, Gone) else None)
+        if standing.earlier == Reason.EXPIRED and proof and proof.time <= self.line.view.time() + RETRY:
+            standing.earlier = Reason.TIMED_OUT
         if isinstance(answer, Pass) and (answer.fresh or not proof):
             self.issue_proof(standing, request, answer.stay, answer.provisional)
         return standing
@@ -106,9 +125,30 @@ class Gate:
             return Standing(answer, ticket, reason)
         return await self.check(request, POLL)  # a waiter has nothing to complete
 
-    def issue_proof(self, standing: Standing, request: Request, stay: int, provisional: bool = False) -> None:
+    async def carry_out(self, wish: End | Extend, request: Request, standing: Standing) -> None:
+        """Do what a handler asked of its visit. A hold is noted in the proof, and may outlast the first."""
+        answer = await self.line.send(wish)
+        if isinstance(answer, Pass) and not request.cookies_withheld:
+            self.issue_proof(
+                standing, request, max(answer.stay, answer.lease), held_since=self.line.view.time()
+            )
+
+    async def end_hold_on_return(self, request: Request, standing: Standing) -> None:
+        ticket, proof = self.tickets.read(request)
+        if not (ticket and proof and proof.held_since) or request.speculative:
+            return
+        if request.linked_from_elsewhere or self.line.view.time() > proof.held_since + SETTING_OFF:
+            answer = await self.line.send(Return(ticket.id))
+            if isinstance(answer, Pass):
+                self.issue_proof(standing, request, answer.stay)
+
+    def issue_proof(
+        self, standing: Standing, request: Request, stay: int, provisional: bool = False, held_since: int = 0
+    ) -> None:
         if ticket := standing.ticket:
-            proof = self.tickets.proof.encode(Token(ticket.id, self.line.view.time() + stay, provisional))
+            proof = self.tickets.proof.encode(
+                Token(ticket.id, self.line.view.time() + stay, provisional, held_since)
+            )
             standing.cookies = [*standing.cookies, self.tickets.proof.cookie(proof, request)]
             standing.issued = f"{self.tickets.ticket.encode(ticket)}~{proof}"
 

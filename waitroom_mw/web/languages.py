@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from importlib.resources import files
+from pathlib import Path
 
 from waitroom_mw.runtime import options
 
@@ -14,13 +15,12 @@ _WANTED = re.compile(rf"({_TAG})\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?))?")
 
 
 class Languages:
-    """A package's locales/*.json, with the user's `messages` on top. English fills any gap."""
+    """The JSON files under a package's locales/, with the user's `messages` on top. English fills any gap."""
 
     def __init__(self, package: str, messages: Mapping[str, Mapping[str, str]] | None) -> None:
-        shipped = {
-            file.name.removesuffix(".json"): json.loads(file.read_bytes())
-            for file in files(package).joinpath("locales").iterdir()
-        }
+        shipped: dict[str, dict[str, str]] = {}
+        for file in sorted(Path(str(files(package)), "locales").rglob("*.json")):
+            shipped.setdefault(file.stem, {}).update(json.loads(file.read_bytes()))
         self.texts: dict[str, dict[str, str]] = {
             tag: shipped[DEFAULT] | each for tag, each in shipped.items()
         }

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup
@@ -23,6 +22,7 @@ from waitroom_mw.web.languages import DEFAULT, Languages
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.stencil import Stencil
 from waitroom_mw.web.templating import environment
+from waitroom_mw.web.trip import Trip
 
 OURS = "waitroom/wait.html"
 _SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening")
@@ -48,21 +48,6 @@ class _Shape(NamedTuple):
     has_login: bool
     unsent: bool
     looping: bool
-
-
-class Trip(NamedTuple):
-    """How the page was reached, and where it leads."""
-
-    next: str
-    in_place: bool = False
-    """The page stands at `next` itself, so a reload is all it takes."""
-    unsent: bool = False
-    """A form was refused."""
-    looping: bool = False
-    """The page reloaded itself, and our cookie did not come back."""
-
-    def query(self) -> str:
-        return urlencode({"next": self.next} | ({"unsent": "1"} if self.unsent else {}))
 
 
 class Notice(NamedTuple):

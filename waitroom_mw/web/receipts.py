@@ -23,14 +23,22 @@ class Receipts:
         self._served: Recent[str, int] = Recent(VISITS)
 
     async def allow(self, request: Request, standing: Standing, on_complete_on: bool) -> bool:
-        answer, ticket = standing.answer, standing.ticket
-        if not (ticket and isinstance(answer, Gone) and answer.reason == Reason.COMPLETED):
-            return False
-        lasts = COMPLETE_ON_FOR if on_complete_on else ANY_PATH_FOR
-        if request.method not in SAFE_METHODS or answer.ago >= lasts * 1000:
+        ticket, lasts = standing.ticket, COMPLETE_ON_FOR if on_complete_on else ANY_PATH_FOR
+        if not (ticket and request.method in SAFE_METHODS and _completed_within(lasts, standing)):
             return False
         self._served.put(ticket.id, count := self._served.get(ticket.id, 0) + 1)
         if count <= MOST:
             with contextlib.suppress(StoreUnavailableError):
                 count = await self._counts.add(ticket.id, 1, COMPLETE_ON_FOR, MOST)
         return count <= MOST
+
+
+def may_be_repeat(request: Request, standing: Standing) -> bool:
+    """Whether this could be the payment again, by a double click or by reloading the receipt."""
+    lasts = COMPLETE_ON_FOR if request.wants_html else ANY_PATH_FOR
+    return request.method not in SAFE_METHODS and _completed_within(lasts, standing)
+
+
+def _completed_within(seconds: int, standing: Standing) -> bool:
+    answer = standing.answer
+    return isinstance(answer, Gone) and answer.reason == Reason.COMPLETED and answer.ago < seconds * 1000

@@ -25,7 +25,7 @@ _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
 
 
 class Request:
-    __slots__ = ("headers", "method", "other_visits", "receive", "root", "scope")
+    __slots__ = ("first_referer", "headers", "method", "other_visits", "receive", "root", "scope")
 
     def __init__(self, scope: Scope, receive: Receive, root: str) -> None:
         self.scope = scope
@@ -33,6 +33,8 @@ class Request:
         self.root = root
         self.method: str = scope.get("method", "WEBSOCKET")
         self.headers = request_headers(scope)
+        self.first_referer: str | None = None
+        """Set if this request starts a visit."""
         self.other_visits: Sequence[tuple[Line, End]] = ()
         """In other rooms, which a successful response completes."""
 

@@ -19,6 +19,8 @@ def tell(gate: Gate, standing: Standing) -> tuple[str, float | None, str]:
     elif type(answer) is Pass:
         settings = line.settings
         timeout = line.view.snapshot.idle_timeout or round(settings.idle_timeout[1] * 1000)
+        if answer.fresh:  # its first lease may be a short one
+            timeout = min(timeout, answer.lease)
         status, ttl = "pass", pacing.heartbeat_ttl(settings, timeout)
         members = f',"expires_in":{pacing.expires_in(settings, answer):.1f}'
     elif type(answer) is Full:
@@ -32,7 +34,9 @@ def tell(gate: Gate, standing: Standing) -> tuple[str, float | None, str]:
         message = document.closed_message if status == "closed" else document.message
         if message and status != "pass" and ',"message":' not in members:
             members += f',"message":{to_json(message)}'
-    if standing.earlier is not None:
+    if standing.earlier == Reason.TIMED_OUT:
+        members += ',"reason":"expired","timed_out":true'
+    elif standing.earlier is not None:
         members += f',"reason":"{Reason(standing.earlier).name.lower()}"'
     return status, ttl, f'"status":"{status}","room":"{gate.name}"{members}'
 

@@ -4,7 +4,8 @@
     proof   1.<id>.<end of the stay>.<flags>.<signature>
 
 The 1 is the format. The flag `p` marks one that a worker issued by itself, during an outage. Digits
-after it are a rank. In the header, a holder sends both, joined by a tilde.
+after it are a ticket's rank, or when a proof's hold began. In the header, a holder sends both tokens,
+joined by a tilde.
 """
 
 import functools
@@ -20,7 +21,7 @@ FORMAT = "1"
 HEADER = b"waitroom-ticket"
 VERIFIED = 20_000  # tokens whose signature a worker remembers having checked
 MOST_KEYS = 8  # lines of one room that a browser has tickets for
-CACHED_LENGTH = 600  # of a Cookie header that it remembers whole
+CACHED_LENGTH = 1200  # of a Cookie header that it remembers whole
 
 
 class Token(NamedTuple):
@@ -30,6 +31,11 @@ class Token(NamedTuple):
     provisional: bool = False
     rank: int = 0
     """0 stands by order. A negative one is sealed: only the feature that gave it can read it."""
+
+    @property
+    def held_since(self) -> int:
+        """A proof has no rank. That field says when its visitor was sent away under a hold, if they were."""
+        return self.rank
 
 
 class Codec:

@@ -7,6 +7,8 @@ from datetime import timedelta
 
 from waitroom_mw.queue.protocol import End, Extend, Reason
 from waitroom_mw.runtime.options import Duration
+from waitroom_mw.web.referers import Referers
+from waitroom_mw.web.request import Request
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -21,12 +23,15 @@ class Visit:
     starts, unless that is a 5xx.
     """
 
-    __slots__ = ("_act", "_wish", "id", "room")
+    __slots__ = ("_act", "_origin", "_wish", "id", "room")
 
-    def __init__(self, id: str | None = None, room: str | None = None) -> None:
+    def __init__(
+        self, id: str | None = None, room: str | None = None, origin: tuple[Referers, Request] | None = None
+    ) -> None:
         self.id = id
         """Keep it with the order, for `Room.release`."""
         self.room = room
+        self._origin = origin
         self._wish: End | Extend | None = None
         self._act: Callable[[End | Extend], None] | None = None
 
@@ -36,13 +41,18 @@ class Visit:
     def __repr__(self) -> str:
         return f"Visit(id={self.id!r}, room={self.room!r})"
 
+    @property
+    def referer(self) -> str | None:
+        """The Referer of the visit's first request, from before any wait. It is the visitor's own text."""
+        return self._origin and self._origin[0].recall(self._origin[1])
+
     def complete(self) -> None:
         """Free the slot. The visitor's GETs still pass for 30 seconds, so that the receipt shows."""
         if self.id:
             self._ask_for(End(self.id, Reason.COMPLETED))
 
     def hold(self, seconds: Duration) -> None:
-        """Keep the slot through silence and past `max_stay`, for 3,600 seconds at most."""
+        """Keep the slot through silence and past `max_stay`, until the visitor is back: 3,600 s at most."""
         if isinstance(seconds, timedelta):
             seconds = seconds.total_seconds()
         if not seconds > 0:

@@ -6,7 +6,7 @@ local EXPIRED, COMPLETED, LEFT, RESET = 0, 1, 2, 3
 local NOWHERE, IS_PRESENT, IS_AWAY, IS_HOLDING, IS_LAPSED = 0, 1, 2, 3, 4
 local TOKEN, FEED, OVERDUE, NEXT_FEW, TTLS, FRONT = 60000000, 500, 3000, 3, 1024, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
-local UNLIMITED, SWEEP = 100000000, tonumber(ARGV[3])
+local AFTER_HOLD, UNLIMITED, SWEEP = 120000, 100000000, tonumber(ARGV[3])
 
 local more, just_lapsed = 0, {}
 
@@ -43,24 +43,27 @@ end
 
 local function first_admission(id) return tonumber(redis_call('HGET', ADMITTED, id)) end
 
-local function idle_timeout()
-  if state.completed == 0 then return limits.idle_longest end
-  return limits.idle_shortest + floor((limits.idle_longest - limits.idle_shortest) * state.completion / MILLION)
+local function idle_timeout(came_back)
+  local shortest, timeout = limits.idle_shortest, limits.idle_longest
+  if state.completed > 0 then timeout = shortest + floor((timeout - shortest) * state.completion / MILLION) end
+  return came_back == 0 and min(timeout, limits.idle_unproven) or timeout
 end
 
 local function seat(id, order, first, came_back)
   drop_place(id)
   redis_call('ZREM', LAPSED, id)
   redis_call('HSET', ADMITTED, id, format('%d', first))
-  local lease = (state.now + idle_timeout()) * 2 + (came_back and 1 or 0)
+  local lease = (state.now + idle_timeout(came_back)) * 2 + came_back
   add('active', redis_call('ZADD', LEASES, format('%d', lease), id))
   return pass(order, lease, first, 1)
 end
 
 local function renew(id, lease, first, active_at, hold, came_back)
   local ends = max(floor(lease / 2), active_at + hold)
-  if active_at <= first + limits.max_stay then ends = max(ends, active_at + idle_timeout()) end
-  local renewed = ends * 2 + max(lease % 2, came_back)
+  came_back = max(lease % 2, came_back)
+  if active_at <= first + limits.max_stay then ends = max(ends, active_at + idle_timeout(came_back)) end
+  if came_back > lease % 2 then ends = max(ends, first + idle_timeout()) end
+  local renewed = ends * 2 + came_back
   if renewed ~= lease then redis_call('ZADD', LEASES, format('%d', renewed), id) end
   return renewed
 end
@@ -155,7 +158,7 @@ local function take_turn(id, intent, order, rank, first, placed)
       add('admitted', 1)
       add('wait_time', max(0, state.time - floor(order / 1000)))
     end
-    return seat(id, order, first or state.now, intent ~= JOIN)
+    return seat(id, order, first or state.now, intent == JOIN and 0 or 1)
   end
 
   local ttl = poll_ttl(ahead + 1, order)
@@ -166,7 +169,7 @@ end
 
 local function restore_holder(id, order, proof, vouched)
   local first = state.now - max(0, limits.max_stay - (proof - state.time))
-  if vouched or state.now < state.lost_at + limits.poll_longest then return seat(id, order, first, true) end
+  if vouched or state.now < state.lost_at + limits.poll_longest then return seat(id, order, first, 1) end
   drop_place(id)
   redis_call('ZADD', LAPSED, format('%d', first), id)
   return take_turn(id, POLL, order, order, first, false)
@@ -214,7 +217,17 @@ local function extend(id, age, hold)
   local lease = live_lease(id)
   if not lease then return gone(EXPIRED) end
   local first = first_admission(id)
-  return pass(0, renew(id, lease, first, state.now - age, hold, 1), first, 0)
+  return pass(0, renew(id, lease, first, state.now - age, hold, hold == 0 and 1 or 0), first, 0)
+end
+
+local function return_from_hold(id)
+  local lease = live_lease(id)
+  if lease and floor(lease / 2) > state.now + limits.idle_longest then
+    local finish_by = min(floor(lease / 2), state.now + min(AFTER_HOLD, limits.max_stay))
+    redis_call('HSET', ADMITTED, id, format('%d', max(first_admission(id), finish_by - limits.max_stay)))
+    redis_call('ZADD', LEASES, format('%d', (state.now + idle_timeout()) * 2 + 1), id)
+  end
+  return extend(id, 0, 0)
 end
 
 local function end_visit(id, reason)
@@ -352,6 +365,6 @@ end
 sweep_passes()
 sweep_places()
 
-local BY_KIND, answers = {ask, extend, end_visit, configure, peek, move}, {}
+local BY_KIND, answers = {ask, extend, end_visit, configure, peek, move, return_from_hold}, {}
 for i, operation in ipairs(operations) do answers[i] = BY_KIND[operation[1]](unpack(operation[2])) end
 return reply(answers)

@@ -21,7 +21,7 @@ local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, ser
   unpack(cjson.decode(ARGV[1]))
 local limits = named({
   'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
-  'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'far_from', 'far_ttl',
+  'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'far_from', 'far_ttl', 'idle_unproven',
 }, raw_limits)
 local memory = named({'epoch', 'stamp', 'oldest', 'floor', 'revision'}, raw_memory)
 
