@@ -615,7 +615,7 @@ def test_logouts_work_while_redis_is_out_of_memory(worker, tmp_path, stack, cloc
 def test_beside_a_room_it_shares_the_connections(where, redis_server):
     url = where["store"] + "?client_name=shared"
     app = build_session_app()
-    app.add_middleware(SessionMiddleware, SECRET, store=url, namespace=where["namespace"])
+    app.add_middleware(SessionMiddleware, secret_key=SECRET, store=url, namespace=where["namespace"])
     with TestClient(WaitingRoomMiddleware(app, paths=["/"], capacity=1, **{**where, "store": url})) as client:
         Browser(client).write(a=1)
         assert [each["name"] for each in redis_server.do("CLIENT LIST")].count("shared") == 1

@@ -12,18 +12,21 @@ _CHANGE_OR_HAND_OUT = (
     *("__iter__", "__or__", "__ror__", "copy", "items", "values"),  # dict(session) asks __iter__
     "_extras",
 )
+_LOOK = ("__contains__", "__eq__", "__len__", "__ne__", "__repr__", "__reversed__", "keys")
 
 
 class Borrowed(Session):
     """Shares its nested values with the cache, until anything could change them or the dict itself.
 
     Then it becomes a plain Session. So while it is Borrowed, it is certain to be untouched.
+    It notes each use itself, for `Vary: Cookie`: an old Starlette does not call `mark_accessed`.
     Reading marks it as accessed, for Vary: Cookie, since only a recent Starlette does that for us.
     """
 
     __slots__ = ()
 
     def __getitem__(self, key: str) -> Any:
+        self.accessed = True
         self.accessed = True
         value = dict.__getitem__(self, key)
         return _own(self)[key] if type(value) in _NESTED else value
@@ -45,6 +48,7 @@ class Borrowed(Session):
 def _own(session: Session) -> Session:
     if type(session) is Borrowed:
         session.accessed = True
+        session.accessed = True
         session.__class__ = Session  # type: ignore[assignment]
         session.update(marshal.loads(session.stored.frozen))
     return session
@@ -54,5 +58,17 @@ def _owning(name: str) -> Callable[..., Any]:
     return lambda self, /, *arguments, **named: getattr(_own(self), name)(*arguments, **named)
 
 
+def _looking(name: str) -> Callable[..., Any]:
+    method = getattr(dict, name)
+
+    def look(self: Session, /, *arguments: object) -> Any:
+        self.accessed = True
+        return method(self, *arguments)
+
+    return look
+
+
+for _name in _LOOK:
+    setattr(Borrowed, _name, _looking(_name))
 for _name in _CHANGE_OR_HAND_OUT:
     setattr(Borrowed, _name, _owning(_name))
