@@ -1,5 +1,5 @@
 import pytest
-from starlette.responses import StreamingResponse
+from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
 from starlette.websockets import WebSocketDisconnect
 
@@ -125,9 +125,79 @@ def test_hold_outlasts_silence_and_max_stay(open_shop, asked, kept):
     buyer.get(f"/checkout/hold?seconds={asked}")
     assert buyer.alive()["expires_in"] == kept
     shop.clock.advance(kept - 1)
-    assert buyer.enters()
+    assert buyer.alive()["status"] == "pass"
     shop.clock.advance(1)
     assert shop.status().active == 0
+
+
+@pytest.mark.parametrize(("away", "headers"), [(60, {}), (2, {"sec-fetch-site": "cross-site"})])
+def test_a_hold_ends_when_the_visitor_is_back(open_shop, away, headers):
+    shop = open_shop()
+    buyer = shop.visitor()
+    buyer.get("/checkout/hold?seconds=600")
+    shop.clock.advance(away)
+    assert buyer.get(headers=headers).status_code == 200
+    assert buyer.alive()["expires_in"] == 300 - away
+    shop.clock.advance(20)
+    assert shop.status().active == 0
+
+
+def test_a_page_on_the_way_to_the_bank_does_not_end_the_hold(open_shop):
+    shop = open_shop()
+    buyer = shop.visitor()
+    buyer.get("/checkout/hold?seconds=600")
+    shop.clock.advance(2)
+    assert buyer.enters()
+    shop.clock.advance(590)
+    assert shop.status().active == 1
+
+
+def test_who_is_back_after_max_stay_has_time_to_finish_and_gets_it_once(open_shop):
+    shop = open_shop()
+    buyer = shop.visitor()
+    buyer.get("/checkout/hold?seconds=600")
+    away = dict(buyer.cookies)
+    shop.clock.advance(400)
+    assert buyer.enters()
+    shop.pass_time(100, [buyer], step=10)
+    buyer.cookies = away
+    assert buyer.enters()
+    assert buyer.alive()["expires_in"] == 20
+
+
+@pytest.mark.parametrize(("heartbeat", "lasts"), [(5, 6), (None, 20)])
+def test_a_pass_whose_cookie_never_comes_back_is_short(open_shop, heartbeat, lasts):
+    shop = open_shop(heartbeat=heartbeat)
+    slow_phone = shop.visitor()
+    assert slow_phone.enters()
+    shop.clock.advance(lasts - 0.1)
+    assert shop.status().active == 1
+    shop.clock.advance(0.1)
+    assert shop.status().active == 0
+    assert slow_phone.alive()["expires_in"] == 300 - lasts
+
+
+def test_only_a_holder_is_told_that_time_ran_out(open_shop):
+    shop = open_shop()
+    holder, waiter = shop.joined(2)
+    shop.clock.advance(300)
+    assert holder.alive() == {"status": "none", "room": "default", "reason": "expired", "timed_out": True}
+    assert holder.join()["timed_out"]
+    assert waiter.poll() == {"status": "none", "room": "default", "reason": "expired"}
+
+
+@pytest.mark.parametrize("waits", [True, False])
+@pytest.mark.parametrize("referer", ["https://news.example/a;b?x=1&y=%22", None])
+def test_the_visit_knows_where_it_came_from(open_shop, referer, waits):
+    shop = open_shop(build_app(Route("/checkout", lambda request: JSONResponse(get_visit(request).referer))))
+    holder, visitor = shop.joined() if waits else None, shop.visitor()
+    visitor.cookies["waitroom_default_from"] = "https://an.earlier.example/"
+    first = visitor.get(headers={"referer": referer} if referer else {})
+    if waits:
+        holder.complete()
+    else:
+        assert first.json() == referer
+    assert visitor.get(headers={"referer": "http://testserver/checkout"}).json() == referer
 
 
 def test_a_webhook_releases_the_slot(open_shop):
@@ -172,7 +242,7 @@ def test_a_response_in_flight_is_activity(open_shop, clock):
         yield b"done"
 
     shop = open_shop(build_app(Route("/checkout/slow", lambda request: StreamingResponse(slow()))))
-    assert shop.visitor().get("/checkout/slow").text == "done"
+    assert shop.joined().get("/checkout/slow").text == "done"
     clock.advance(19)
     assert shop.status().active == 1
 

@@ -49,3 +49,16 @@ def test_a_path_that_two_rooms_share_completes_both(open_shop, path):
     buyer = shop.visitor()
     assert all(map(buyer.enters, ("/cart", "/pay", path)))
     assert [shop.run(room.status).totals.completed for room in rooms] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("accept", "seconds", "paid"), [("*/*", 1, 1), ("text/html", 600, 1), ("*/*", 31, 2)]
+)
+def test_a_repeated_payment_does_not_reach_the_app_even_in_a_free_room(
+    open_shop, clock, accept, seconds, paid
+):
+    buyer = open_shop().joined()
+    buyer.post("/checkout/pay")
+    clock.advance(seconds)
+    buyer.post("/checkout/pay", {"accept": accept})
+    assert len(buyer.get("/").json()["payments"]) == paid

@@ -130,6 +130,7 @@ def test_a_cached_pass_ends_with_its_lease(open_shop, monkeypatch):
     shop = open_shop(clock=(clock := SteppedClock()))
     holder, passes = shop.joined(), shop.room.line.passes
     (id,) = passes.ids()
+    holder.alive()
     for second in range(1, 20):
         clock.now += 1
         shop.status()

@@ -128,6 +128,8 @@ class Shop:
         visitors = [self.visitor() for _ in range(1 if count is None else count)]
         for visitor in visitors:
             visitor.first = visitor.join()
+            if visitor.first["status"] == "pass":
+                visitor.first |= visitor.poll()  # as a page does at once, which shows that it has the cookie
         return visitors[0] if count is None else visitors
 
     def run(self, function, *arguments, **options):
