@@ -1,8 +1,10 @@
 """A ticket shop with a line for each event, a draw at the opening, members, invitations and bot limits."""
 
 import os
+import re
 import time
 from pathlib import Path
+from secrets import token_urlsafe
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -26,6 +28,9 @@ from waitroom_mw.sale import (
 from waitroom_mw.sessions import SessionMiddleware
 
 EVENTS = {7: "Night of Lanterns", 8: "Winter Quartet"}
+sold: dict[
+    tuple[int, str], int
+] = {}  # ticket numbers, by event and idempotency key: a database's unique index
 templates = Jinja2Templates(Path(__file__).parent / "templates")
 
 
@@ -42,21 +47,33 @@ def is_member(connection: HTTPConnection) -> bool:
     return connection.session.get("member", False)
 
 
+def way_back(request: Request) -> str:
+    """Anyone can write a link with `next`, so only a path on this site is followed."""
+    wanted = request.query_params.get("next", "")
+    return wanted if re.fullmatch(r"/(?![/\\])[!-~]*", wanted) else "/"
+
+
 async def home(request: Request) -> Response:
     if request.method == "POST":
         form = await request.form()
         request.session.regenerate()
         request.session.update(name=str(form.get("name", ""))[:40], member="member" in form)
-        return RedirectResponse("/", 303)
+        return RedirectResponse(way_back(request), 303)
     return templates.TemplateResponse(request, "tickets.html", {"events": EVENTS})
 
 
 async def event(request: Request) -> Response:
     if (number := event_of(request.path_params)) is None:
         raise HTTPException(404)
-    if bought := request.method == "POST":
-        get_visit(request).complete()
-    return templates.TemplateResponse(request, "tickets.html", {"event": EVENTS[number], "bought": bought})
+    if request.method != "POST":
+        values = {"event": EVENTS[number], "key": token_urlsafe()}
+        return templates.TemplateResponse(request, "tickets.html", values)
+    key = (await request.form()).get("key")
+    if not isinstance(key, str) or not 0 < len(key) <= 64:
+        raise HTTPException(422, "The form needs its idempotency key, of up to 64 characters")
+    ticket = sold.setdefault((number, key), len(sold) + 1)  # a form that comes twice buys once
+    get_visit(request).complete()
+    return templates.TemplateResponse(request, "tickets.html", {"event": EVENTS[number], "ticket": ticket})
 
 
 room = Room("events", paths=["/events/{id}"], key=event_of, capacity={7: 1, 8: 5}, title="Harbour Tickets")

@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 import ssl
 import threading
 
@@ -10,11 +11,13 @@ from aiosmtpd.smtp import AuthResult
 from tests.conftest import on_embedded, on_redis
 from tests.support.mail import SLOW_LINE, Mailbox, Strangers
 from tests.support.processes import eventually
+from tests.support.sale import PAGE, joins
 from tests.support.shop import HTML, TOKEN
 from waitroom_mw import ConfigError, Room
 from waitroom_mw.admin import Admin
 from waitroom_mw.mail import Mail
 from waitroom_mw.mail.smtp import Smtp
+from waitroom_mw.sale import Invitations, OnePerAccount
 
 ANN = "ann@example.com"
 SETUP = {"sender": "Shop <line@shop.example>", "base_url": "https://shop.example/"}
@@ -30,8 +33,8 @@ def mailbox():
 def open_sale(open_shop, mailbox):
     """A worker, with 80 strangers in line if it is the first."""
 
-    def open_sale(mail=None, first=True, **options):
-        features = [Mail(**{"smtp": mailbox.url, **SETUP, **(mail or {})}), Admin(token=TOKEN)]
+    def open_sale(mail=None, first=True, features=(), **options):
+        features = [Mail(**{"smtp": mailbox.url, **SETUP, **(mail or {})}), Admin(token=TOKEN), *features]
         shop = open_shop(features=features, **(options or SLOW_LINE))
         shop.strangers = Strangers(shop.room["7"] if shop.room.key else shop.room)
         shop.run(shop.strangers.join, 84 if first else 0)
@@ -190,10 +193,86 @@ def test_the_same_address_sends_nothing_and_another_needs_confirming(open_sale, 
     assert len(mailbox.mails) == 1
 
     assert notify(ann, "bob@example.com", replace=True).json()["result"] == "registered"
-    follow(shop.visitor(), mailbox.mails[0], "POST")  # the old address cannot cancel the new one
+    for method in ("GET", "POST"):  # the old address cannot cancel the new one
+        assert "has already ended" in follow(shop.visitor(), mailbox.mails[0], method).text
     shop.run(shop.room.admit_everyone)
     wait_for(lambda: len(mailbox.mails) == 3, shop)
     assert [mail["To"] for mail in mailbox.mails] == [ANN, "bob@example.com", "bob@example.com"]
+
+
+def test_an_older_mail_cancels_a_reminder_for_its_address(open_sale, mailbox):
+    shop = open_sale()
+    ann = registered(shop)
+    for address in ("bob@example.com", ANN):
+        notify(ann, address, replace=True)
+    assert "has been deleted" in follow(shop.visitor(), mailbox.mails[0], "POST").text
+    assert addresses_kept(shop) == 0
+
+
+@on_embedded
+@pytest.mark.parametrize(("away", "words"), [(0, "in about 5 minutes"), (5000, "Your turn has come")])
+def test_the_reminder_tells_the_time_left_and_is_cancelled_in_one_click(open_sale, mailbox, away, words):
+    shop = open_sale()
+    ann = registered(shop)
+    assert "A reminder is set" in ann.get("/_waitroom/default/notify", HTML).text
+    assert shop.joined().get("/_waitroom/default/notify?inline").json()["message"] is None
+    shop.clock.advance(away)
+    wait_for(lambda: len(mailbox.mails) == 2, shop)
+    reminder = mailbox.mails[1]
+    url = re.search(r"^List-Unsubscribe: <(https://\S+)>\r$", reminder.raw, re.MULTILINE)[1]
+    for body in (reminder.text, reminder.html):
+        assert (words in body, url in body) == (True, True)
+    assert reminder["List-Unsubscribe-Post"] == "List-Unsubscribe=One-Click"
+    assert shop.visitor().post(url, files={"List-Unsubscribe": (None, "One-Click")}).status_code == 200
+    assert addresses_kept(shop) == 0
+
+
+class TestWithOnePlaceForEachAccount:
+    @pytest.fixture
+    def shop(self, open_sale):
+        self.invitations = Invitations()
+        return open_sale(features=[OnePerAccount(lambda it: it.cookies.get("name")), self.invitations])
+
+    @pytest.fixture
+    def laptop(self, shop):
+        laptop = joins(shop, name="ann")
+        notify(laptop)
+        shop.tick()
+        return laptop
+
+    @pytest.mark.parametrize("away", [0, 450])
+    def test_the_reminder_moves_with_the_place(self, shop, laptop, mailbox, away):
+        shop.run(shop.strangers.join, 20)
+        back_at = shop.clock.time() + away
+        wait_for(lambda: shop.clock.time() >= back_at, shop)
+        phone = joins(shop, name="ann")
+        assert phone.first["position"] == phone.first["waiting"] - 20
+        assert laptop.poll()["reason"] == "left"
+        wait_for(lambda: len(mailbox.mails) == 2, shop)
+        assert follow(phone, mailbox.mails[1]).status_code == 303
+
+        tablet = joins(shop, name="ann")
+        assert follow(tablet, mailbox.mails[1]).status_code == 303
+        assert "another browser" in follow(phone, mailbox.mails[1]).text
+        shop.tick()
+        assert (addresses_kept(shop), len(mailbox.mails)) == (1, 2)
+        assert "has been deleted" in follow(shop.visitor(), mailbox.mails[0], "POST").text
+        assert addresses_kept(shop) == 0
+
+    @pytest.mark.parametrize("by", ["invitation", "entering"])
+    def test_a_device_that_joined_without_a_name_gains_no_second_place(self, shop, laptop, mailbox, by):
+        shop.run(shop.room.pause)
+        shop.clock.advance(1000)  # only the reminder still keeps the laptop's place
+        phone = shop.joined()
+        phone.cookies["name"] = "ann"
+        if by == "invitation":
+            phone.post(self.invitations.link(PAGE))
+        else:
+            shop.run(shop.room.resume)
+            assert phone.enters()
+        assert laptop.poll()["reason"] == "left"
+        shop.tick()
+        assert addresses_kept(shop) == (by == "invitation")
 
 
 @on_embedded
@@ -337,12 +416,13 @@ def test_a_mail_is_sent_though_the_server_never_says_goodbye(open_sale, mailbox,
 
 
 def test_it_serves_the_line_of_a_key(open_sale, mailbox):
-    room = Room("events", paths=["/events/{id}"], key=lambda found: found["id"], **SLOW_LINE)
+    room = Room("events", paths=["/events/{id}"], key=lambda found: found["id"], title="Quartet", **SLOW_LINE)
     shop = open_sale(rooms=[room])
     ann = shop.visitor("events.7")
     assert ann.join()["notify"]
     notify(ann)
     wait_for(lambda: len(mailbox.mails) == 2, shop)
+    assert mailbox.mails[1]["Subject"] == "Quartet: Your turn is near"
     assert "events.7/wait?next=%2Fevents%2F7" in follow(ann, mailbox.mails[1]).headers["location"]
 
 

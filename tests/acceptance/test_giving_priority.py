@@ -15,6 +15,7 @@ from waitroom_mw.sale import (
     Invitations,
     Members,
     OnePerAccount,
+    Opening,
     ProofOfWork,
 )
 
@@ -107,6 +108,48 @@ class TestInvitations:
         assert shop.visitor().post(link, {"origin": "https://other.example"}).status_code == 403
         shop.clock.advance(60)
         assert shop.visitor().post(link).json()["detail"] == "invitation_expired"
+
+    @pytest.mark.parametrize("required", [False, True])
+    def test_a_void_one_says_so_at_once_and_offers_any_ordinary_line(self, open_sale, required):
+        shop = open_sale(required=required)
+        used, expired, guest = shop.link(PAGE), shop.link(PAGE, expires_in=1), shop.visitor()
+        guest.post(used)
+        shop.clock.advance(2)
+        for link, words in ((used, "used up"), (expired, "has expired")):
+            page = shop.visitor().get(link, HTML)
+            assert (page.status_code, words in page.text, "You are invited" in page.text) == (
+                410,
+                True,
+                False,
+            )
+            assert ('action="/_waitroom/default/join?next=%2Fcheckout%3Fshow%3D1"' in page.text) != required
+        assert guest.get(used, HTML).headers["location"] == "/checkout?show=1"
+
+    def test_one_accepted_early_lasts_until_the_opening(self, open_sale, clock):
+        shop = open_sale(Opening(at=clock.time() + 86_400), OnePerAccount(lambda it: it.cookies.get("name")))
+        link, guests = shop.link(PAGE, uses=4), [shop.visitor() for _ in range(4)]
+        on_time, late, leaver, laptop = guests
+        laptop.cookies["name"] = "ann"
+        for guest in guests:
+            guest.post(link)
+            clock.advance(1)
+        clock.advance(7200)
+        assert leaver.leave()["reason"] == "left"
+        phone = joins(shop, name="ann")
+        shop.tick()
+        shop.run(shop.room.pause)
+        clock.advance(86_400 - 7200)
+        shop.joined()
+        assert positions([on_time, phone]) == [1, 2]
+        assert [it.poll()["status"] for it in (leaver, laptop)] == ["none", "none"]
+        clock.advance(shop.room.settings.retention)
+        assert late.poll()["reason"] == "expired"
+
+    def test_logging_in_leads_back_to_it(self, open_sale):
+        shop = open_sale(OnePerAccount(lambda it: it.cookies.get("name"), login_url="/login"))
+        link = shop.link(PAGE)
+        login = re.search(r'href="(/login.*?)"', shop.visitor().post(f"{link}&click=1", HTML).text)[1]
+        assert httpx2.URL(login).params["next"] == link.removeprefix("http://testserver")
 
     def test_where_they_are_required_nobody_else_joins(self, open_sale):
         shop = open_sale(ProofOfWork(difficulty=1), required=True)

@@ -7,11 +7,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
+from tests.conftest import on_embedded
 from tests.support.processes import ROOT
 from tests.support.sale import positions
 from tests.support.shop import HTML, SECRET, Shop, build_app
 from waitroom_mw import ConfigError, WaitingRoomMiddleware
-from waitroom_mw.sale import OnePerAccount, Opening
+from waitroom_mw.sale import OnePerAccount, Opening, ProofOfWork
 from waitroom_mw.sessions import SessionMiddleware
 
 
@@ -81,8 +82,38 @@ def test_logging_in_after_joining_gains_no_second_slot(open_sale):
 def test_a_login_can_be_required(open_sale):
     shop = open_sale(login_url="/login?a=1&b=2")
     assert shop.visitor().join()["detail"] == "login_required"
-    assert 'href="/login?a=1&amp;b=2">Log in' in shop.visitor().get(headers=HTML).text
+    assert 'href="/login?a=1&amp;b=2&amp;next=%2Fcheckout">Log in' in shop.visitor().get(headers=HTML).text
     assert device(shop, "a").enters()
+
+
+@on_embedded
+@pytest.mark.parametrize(
+    ("options", "referer", "link"),
+    [
+        ({}, "http://testserver/checkout?a=1", "/login?next=%2Fcheckout%3Fa%3D1"),
+        ({}, "http://testserver/_waitroom/default/wait?next=%2Fcheckout%2F7", "/login?next=%2Fcheckout%2F7"),
+        ({}, "http://testserver/_waitroom/default/wait?next=//other.example", "/login?next=%2F"),
+        ({}, "http://other.example/page", "/login?next=%2Fcheckout"),
+        ({"next_parameter": "to", "login_url": "/#in"}, "", "/?to=%2Fcheckout#in"),
+        ({"next_parameter": None}, "", "/login"),
+        ({"login_url": "/login?next=/home"}, "", "/login?next=/home"),
+        (
+            {"login_url": "https://id.example/"},
+            "",
+            "https://id.example/?next=http%3A%2F%2Ftestserver%2Fcheckout",
+        ),
+    ],
+)
+def test_the_login_link_has_the_way_back(open_sale, options, referer, link):
+    visitor = open_sale(**{"login_url": "/login", **options}).visitor()
+    assert visitor.post("/_waitroom/default/join", {"referer": referer}).json()["login_url"] == link
+
+
+@on_embedded
+def test_proof_of_work_is_asked_only_of_those_who_have_logged_in(open_sale):
+    shop = open_sale(ProofOfWork(), login_url="/login")
+    assert shop.visitor().join()["detail"] == "login_required"
+    assert device(shop, "a").join()["status"] == "challenge"
 
 
 def test_a_takeover_keeps_the_draw(open_sale, clock):
@@ -119,3 +150,5 @@ def test_the_displaced_device_is_told_why(open_sale):
 def test_a_login_page_behind_the_line_is_refused(open_sale):
     with pytest.raises(ConfigError, match="nobody could log in"):
         open_sale(login_url="/checkout/login?next=/")
+    with pytest.raises(ConfigError, match="next_parameter"):
+        open_sale(next_parameter="")

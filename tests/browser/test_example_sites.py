@@ -161,26 +161,27 @@ def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
     url, room = example("tickets", "events.7")
     room.set(poll_interval=1)
 
-    def log_in(name):
+    def log_in(name, link):
         page = new_page()
-        page.goto(f"{url}/events/007")
+        page.goto(link)
+        if "invite" in link:
+            click(page, "Accept the invitation")
         page.get_by_role("link", name="Log in").click()
         page.get_by_label("Name").fill(name)
         click(page, "Log in")
         return page
 
-    laptop, phone, guest = log_in("fan"), log_in("fan"), log_in("guest")
-    for page in (laptop, phone):
-        page.get_by_role("link", name="Night of Lanterns").click()
-        expect(page.get_by_role("timer")).to_have_text(re.compile(r"00:\d\d"))
-        expect(page.get_by_role("timer")).to_be_visible()
+    laptop, phone = (log_in("fan", f"{url}/events/007") for _ in range(2))
+    expect(phone.get_by_role("timer")).to_have_text(re.compile(r"00:\d\d"))
+    expect(phone.get_by_role("timer")).to_be_visible()
     expect(laptop.get_by_role("heading", name="You are not in line")).to_be_visible()
+    expect(laptop.get_by_text("went on in another browser")).to_be_visible()
 
     operator = new_page(extra_http_headers={"authorization": f"Bearer {TOKEN}"})
     operator.goto(f"{url}/_waitroom/admin/?room=events.7")
     operator.get_by_text("Steer events.7").click()
     click(operator, "Make an invitation")
-    guest.goto(operator.get_by_text("link: ").inner_text().removeprefix("link: "))
+    guest = log_in("guest", operator.get_by_text("link: ").inner_text().removeprefix("link: "))
     click(guest, "Accept the invitation")
     expect(guest.get_by_role("timer")).to_be_visible()
     assert "token" not in guest.url

@@ -60,6 +60,19 @@ def test_from_the_form_through_the_link_to_the_checkout(sale, new_page):
 
 
 @on_embedded
+def test_a_small_screen_shows_the_answer_and_a_reload_keeps_it(sale, new_page):
+    url, room, _ = sale
+    line_up(room, 80)
+    page = new_page(viewport={"width": 320, "height": 568})
+    page.goto(f"{url}/checkout")
+    send_form(page, "ann@example.com")
+    expect(page.get_by_text("You can close this page now")).to_be_in_viewport(ratio=1)
+    room.set(admit_per_minute=9)  # too short a wait for the offer
+    page.reload()
+    expect(page.get_by_text("A reminder is set")).to_be_visible()
+
+
+@on_embedded
 def test_the_offer_comes_and_goes_with_the_estimate(sale, new_page):
     url, room, _ = sale
     line_up(room, 40)

@@ -53,7 +53,7 @@ class Mailbox:
 
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
-        mail.recipients = envelope.rcpt_tos
+        mail.recipients, mail.raw = envelope.rcpt_tos, envelope.content.decode("ascii")
         mail.text, mail.html = (mail.get_body([kind]).get_content() for kind in ("plain", "html"))
         mail.link = next(iter(re.findall(r"https?://\S+", mail.text)), None)
         self.mails.append(mail)

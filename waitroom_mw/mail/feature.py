@@ -1,5 +1,6 @@
 """The feature's options, and its ways into the room."""
 
+import contextlib
 import logging
 import os
 import ssl
@@ -7,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Feature, Host, Panel
 from waitroom_mw.mail import addresses
 from waitroom_mw.mail.letters import Letters
@@ -14,17 +16,19 @@ from waitroom_mw.mail.links import Links
 from waitroom_mw.mail.lookout import Absent, Lookout
 from waitroom_mw.mail.outbox import Outbox
 from waitroom_mw.mail.pages import Pages
-from waitroom_mw.mail.registry import Registry
+from waitroom_mw.mail.registry import Registration, Registry
 from waitroom_mw.mail.signup import LEAST_RETENTION, is_offered
 from waitroom_mw.mail.smtp import Smtp
+from waitroom_mw.queue.protocol import Wait
 from waitroom_mw.room import Room
 from waitroom_mw.room.directory import MOST_LINES
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.tasks import Job
 from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.hooks import Endpoint
+from waitroom_mw.web.hooks import Endpoint, Proceed
 from waitroom_mw.web.languages import Languages
+from waitroom_mw.web.standing import Arrival, Standing
 from waitroom_mw.web.tickets import Token
 
 logger = logging.getLogger("waitroom_mw")
@@ -67,7 +71,7 @@ class Mail(Feature):
             self._jobs += [
                 lookout.forget_the_ended,
                 lookout.look,
-                Outbox(registry, letters, self._smtp).deliver,
+                Outbox(registry, lookout, letters, self._smtp).deliver,
             ]
 
     def jobs(self) -> Sequence[Job]:
@@ -75,6 +79,22 @@ class Mail(Feature):
 
     def endpoints(self) -> Mapping[str, Endpoint]:
         return self._pages.endpoints()
+
+    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
+        """A reminder follows its place to a new ticket, as on a second device or with an invitation."""
+        registry = self._registries[gate.room.family]
+        # Read first: once the old ticket has ended, any worker may delete its registration.
+        earlier = await _registration_of(registry, arrival.replaces, arrival.ends)
+        standing = await proceed()
+        if earlier and (ticket := standing.ticket):
+            with contextlib.suppress(StoreUnavailableError):
+                if isinstance(standing.answer, Wait) and (arrival.ends or ticket.time == earlier.order):
+                    await registry.move(
+                        earlier, ticket.id, ticket.time, gate.rank(ticket.rank) or ticket.time
+                    )
+                else:
+                    await registry.forget(earlier.key, earlier.visit_id)
+        return standing
 
     def members(self, gate: Gate, eta: int | None) -> str:
         return ',"notify":true' if is_offered(gate, eta) else ""
@@ -102,3 +122,12 @@ class Mail(Feature):
         if room.settings.retention < LEAST_RETENTION:
             facts["Not offered"] = f"retention is under {LEAST_RETENTION} s"
         return Panel("Mail", facts, [trouble] if trouble else [])
+
+
+async def _registration_of(registry: Registry, *tickets: Token | None) -> Registration | None:
+    """That of the first ticket that has one. An outage must not keep anyone from joining."""
+    for ticket in filter(None, tickets):
+        with contextlib.suppress(StoreUnavailableError):
+            if found := await registry.get(ticket.id):
+                return found
+    return None

@@ -6,7 +6,9 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate
+from string import punctuation
 from typing import get_args
+from urllib.parse import quote
 
 import jinja2
 
@@ -17,7 +19,9 @@ from waitroom_mw.runtime import options
 from waitroom_mw.web.languages import DEFAULT, Languages
 from waitroom_mw.web.templating import environment
 
-_POLICY = SMTP.clone(cte_type="7bit")  # not every server takes 8-bit bodies
+# Not every server takes 8-bit bodies, and a link in a header works only if it is left unfolded.
+_POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
+LEAST_NAMED = 90  # seconds; a shorter wait may be over before the mail is read
 
 
 class Letters:
@@ -32,37 +36,42 @@ class Letters:
                 os.listdir(os.path.expanduser(folder))
             sample = Registration("", "", 0, 0, "", DEFAULT, "/", "", 0, 0)
             for kind in get_args(Kind):  # finds mistakes, and reads every file
-                self.write(kind, sample, Room("sample", paths=["/"], capacity=1))
+                self.write(kind, sample, Room("sample", paths=["/"], capacity=1), LEAD)
         except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
             fix = f"use a folder of Jinja files that render ({type(error).__name__}: {error})"
             raise options.bad("templates", folder, fix) from error
 
-    def write(self, kind: Kind, to: Registration, room: Room) -> EmailMessage:
+    def write(self, kind: Kind, to: Registration, room: Room, seconds_left: int | None) -> EmailMessage:
+        """`seconds_left` is the time from the reminder to the turn, if that is known."""
         texts = self._languages.texts
         figures = {
-            "{lead}": LEAD // 60,
+            "{lead}": round((seconds_left or 0) / 60),
             "{minutes}": int(room.settings.retention // 60),
             "{date}": datetime.fromtimestamp(to.at + KEPT, UTC).date(),
         }
         text = dict(texts.get(to.language, texts[DEFAULT]))
+        if seconds_left is None or seconds_left < LEAST_NAMED:
+            text["reminder"] = text["reminder_now" if seconds_left == 0 else "reminder_soon"]
         for blank, value in figures.items():
             text = {name: each.replace(blank, str(value)) for name, each in text.items()}
-        title = room.options.get("title")
+        title, cancel_url = room.title, self._links.url(room.name, "cancel", Link(to.visit_id, to.serial))
         values = {
             "text": text,
             "lang": to.language,
             "title": title,
             "room": room.name,
             "resume_url": self._links.url(room.name, "resume", Link(to.visit_id, to.next)),
-            "cancel_url": self._links.url(room.name, "cancel", Link(to.visit_id, to.serial)),
+            "cancel_url": cancel_url,
         }
         subject = text[f"{kind}_subject"]
         mail = EmailMessage(_POLICY)
         mail["Subject"] = " ".join((f"{title}: {subject}" if title else subject).split())
         mail["From"], mail["To"], mail["Date"] = self.sender, to.address, formatdate()
         # The same for every attempt, so that a mailbox can tell a mail that it already has.
-        mail["Message-ID"] = f"<{kind}.{to.serial}@{self.sender.domain}>"
+        mail["Message-ID"] = f"<{kind}.{to.serial}.{to.at:.0f}@{self.sender.domain}>"
         mail["Auto-Submitted"] = "auto-generated"
+        mail.set_raw("List-Unsubscribe", f"<{quote(cancel_url, safe=punctuation)}>")
+        mail["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"  # RFC 8058
         mail.set_content(self._jinja.get_template(f"{kind}.txt").render(values))
         mail.add_alternative(self._jinja.get_template(f"{kind}.html").render(values), subtype="html")
         return mail

@@ -26,6 +26,6 @@ class Links:
         found = self._signer.unpack(request.query("token"))
         return Link(*found[2:]) if found and found[:2] == [line, endpoint] else None
 
-    def disguise(self, mailbox: str) -> str:
-        """A keyed hash to count by, from which nobody can find the address by trying."""
-        return self._signer.sign(mailbox).rpartition(".")[2]
+    def disguise(self, text: str) -> str:
+        """A keyed hash of a text with an address in it, from which nobody can find the address by trying."""
+        return self._signer.sign(text).rpartition(".")[2]

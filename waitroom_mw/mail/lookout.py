@@ -79,6 +79,12 @@ class Lookout:
                     self._absent.pop(room.name, None)
                     await registry.lines.delete(key, expect=mark)
 
+    async def seconds_left(self, it: Registration) -> int | None:
+        """Until a registered visitor's turn: 0 if it has come, and None if that is not known."""
+        room = self._registry.line(it.key)
+        sight, absent = await _peek(room.line, it.visit_id, it.rank), self._absent.get(room.name) or Absent()
+        return _seconds_left(room.line, sight.ahead + absent.before_rank(it.rank))
+
     async def _call_the_front(self, key: str, line: Line, absent: Absent) -> None:
         ranks, count, seen = self._registry.ranks(key), 1, 0
         while seen < CALLS_A_ROUND and (rows := await ranks.rows(count, low=0)):
@@ -94,7 +100,8 @@ class Lookout:
         if it is None or ahead is None:
             await registry.forget(key, visit_id)
             return True
-        if not _is_near(line, ahead + absent.before_rank(it.rank)):
+        seconds = _seconds_left(line, ahead + absent.before_rank(it.rank))
+        if seconds is None or seconds > LEAD:
             return False
         await registry.change(it, lambda it: it._replace(called=True, due=it.due if it.owed else 0))
         await registry.ranks(key).put(visit_id, "1", LEAD, it.rank - CALLED)  # expected until their turn
@@ -111,11 +118,12 @@ async def _present_ahead(line: Line, it: Registration) -> int | None:
     return None if over or sight.where in (Where.HOLDING, Where.LAPSED) else sight.ahead
 
 
-def _is_near(line: Line, ahead: int) -> bool:
+def _seconds_left(line: Line, ahead: int) -> int | None:
     if line.phase != "open":
-        return line.phase == "everyone"
-    eta = line.view.outlook.eta(ahead + 1)
-    return ahead < line.settings.capacity - line.view.snapshot.active if eta is None else eta <= LEAD
+        return 0 if line.phase == "everyone" else None
+    has_slot = ahead < line.settings.capacity - line.view.snapshot.active
+    waits_for_the_rate = ahead and line.settings.admit_per_minute
+    return 0 if has_slot and not waits_for_the_rate else line.view.outlook.eta(ahead + 1)
 
 
 async def _sample(line: Line, ranks: Table, size: int) -> Absent:

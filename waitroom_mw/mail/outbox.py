@@ -5,7 +5,8 @@ import logging
 
 from waitroom_mw.feature import TICK
 from waitroom_mw.mail.letters import Letters
-from waitroom_mw.mail.registry import KEPT, Kind, Registration, Registry
+from waitroom_mw.mail.lookout import Lookout
+from waitroom_mw.mail.registry import KEPT, LEAD, Kind, Registration, Registry
 from waitroom_mw.mail.smtp import DEADLINE, Failure, Smtp
 from waitroom_mw.runtime.signing import new_id
 
@@ -21,8 +22,8 @@ TROUBLE_SHOWN = 600
 
 
 class Outbox:
-    def __init__(self, registry: Registry, letters: Letters, smtp: Smtp) -> None:
-        self._registry, self._letters, self._smtp = registry, letters, smtp
+    def __init__(self, registry: Registry, lookout: Lookout, letters: Letters, smtp: Smtp) -> None:
+        self._registry, self._lookout, self._letters, self._smtp = registry, lookout, letters, smtp
         self._logged: str | None = None
 
     async def deliver(self) -> None:
@@ -57,7 +58,11 @@ class Outbox:
         if it.order <= room.line.view.snapshot.floor or not (it.owed or it.keeps_place(now, retention)):
             await registry.forget(it.key, it.visit_id)
         elif kind := it.owed:
-            mail = self._letters.write(kind, it, room)
+            seconds_left: int | None = LEAD
+            if kind == "reminder":
+                seconds_left = await self._lookout.seconds_left(it)
+                await registry.orders.put(it.visit_id, str(it.order), KEPT)
+            mail = self._letters.write(kind, it, room, seconds_left)
             failure = await self._smtp.send(mail, self._letters.sender.addr_spec, it.address)
             await self._record(it, kind, failure, retention)
 

@@ -32,7 +32,7 @@ class Registration(NamedTuple):
     language: str
     next: str
     serial: str
-    """Tells it from an earlier registration of the same visit."""
+    """Stands for its place and its address, and so outlasts a change of ticket."""
     at: float
     due: float
     """When the outbox is to look at it again."""
@@ -62,6 +62,11 @@ class Registry:
         self.entries = room.table("mail")
         self.lines = room.table("mail-lines")
         self.counts = room.table("mail-counts")
+        # A place can move to another ticket, and these keep the links in earlier mails working.
+        self.visits = room.table("mail-visits")
+        """By serial, the visit that last had the registration."""
+        self.orders = room.table("mail-orders")
+        """By visit, the order of the place that its reminder was about."""
 
     def now(self) -> float:
         return self.room.line.view.seconds()
@@ -75,6 +80,11 @@ class Registry:
     async def get(self, visit_id: str) -> Registration | None:
         text = await self.entries.get(visit_id)
         return Registration(**json.loads(text)) if text else None
+
+    async def find(self, serial: str, visit_id: str) -> Registration | None:
+        """The registration with this serial, which was the given visit's unless it has moved."""
+        found = await self.get(await self.visits.get(serial) or visit_id)
+        return found if found and found.serial == serial else None
 
     async def due(self, count: int) -> list[Registration]:
         rows = await self.entries.rows(count, high=int(self.now()))
@@ -93,9 +103,17 @@ class Registry:
 
     async def enlist(self, registration: Registration) -> None:
         """Have the line watched for this visitor's turn."""
-        key = registration.key
-        await self.ranks(key).put(registration.visit_id, "1", KEPT, registration.rank)
+        key, visit_id = registration.key, registration.visit_id
+        await self.visits.put(registration.serial, visit_id, KEPT)
+        await self.ranks(key).put(visit_id, "1", KEPT, registration.rank)
         await self.lines.put(key, new_id(), KEPT)
+
+    async def move(self, old: Registration, visit_id: str, order: int, rank: int) -> None:
+        """Hand a registration to the ticket that has taken over its place."""
+        new = old._replace(visit_id=visit_id, order=order, rank=rank)
+        await self.swap(None, new)
+        await self.enlist(new)
+        await self.forget(old.key, old.visit_id)
 
     def tally(self, key: str, more: int = 0) -> Awaitable[int]:
         """The visitors of a line who have registered since its last reset."""

@@ -7,7 +7,6 @@ from waitroom_mw.mail import addresses
 from waitroom_mw.mail.links import Links
 from waitroom_mw.mail.registry import Registration, Registry, key_of
 from waitroom_mw.queue.protocol import Wait
-from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.web.gate import POLL, Gate
 from waitroom_mw.web.request import Request, local_url
 from waitroom_mw.web.telling import estimate
@@ -87,7 +86,7 @@ async def sign_up(
         address=address,
         language=language,
         next=way_back(gate, request, fields.get("next")),
-        serial=new_id(),
+        serial=links.disguise(f"{gate.name}:{ticket.time}:{address}"),
         at=registry.now(),
         due=0,
     )

@@ -52,7 +52,8 @@ class Smtp:
             try:
                 with anyio.fail_after(DEADLINE):
                     await client.connect()
-                    await client.send_message(message, sender=sender, recipients=[recipient])
+                    # send_message would fold the headers anew, and so break a long link in one.
+                    await client.sendmail(sender, [recipient], message.as_bytes())
             except (aiosmtplib.SMTPException, OSError) as error:
                 failure = _failure(error)
             # A mail that the server has taken is sent, whatever becomes of the goodbye.

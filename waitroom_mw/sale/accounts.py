@@ -9,13 +9,14 @@ from starlette.types import Send
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Host, Panel
-from waitroom_mw.queue.protocol import Ask, End, Intent, Pass, Reason
+from waitroom_mw.queue.protocol import Ask, Intent, Pass
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.signing import digest
 from waitroom_mw.sale.base import SaleFeature, Stage, refuse
 from waitroom_mw.sale.locking import locked
+from waitroom_mw.sale.login import login_link, wanted_page
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import Proceed
 from waitroom_mw.web.question import Question
@@ -31,8 +32,9 @@ UNREADABLE = object()
 class OnePerAccount(SaleFeature):
     """A second device takes over the account's place or pass, and the first loses it.
 
-    With `login_url`, a visitor whom `account` cannot name is sent there. Without it they may wait, and count
-    for their account from their first protected request with a name. In an outage nothing is checked.
+    With `login_url`, a visitor whom `account` cannot name is sent there, with the way back in the query
+    parameter `next_parameter`. Without it they may wait, and count for their account from their first
+    protected request with a name. In an outage nothing is checked.
     """
 
     stage = Stage.ACCOUNT
@@ -42,13 +44,16 @@ class OnePerAccount(SaleFeature):
         account: Callable[[HTTPConnection], object],
         *,
         login_url: str | None = None,
+        next_parameter: str | None = "next",
         rooms: Sequence[str] | None = None,
     ) -> None:
         super().__init__(rooms=rooms)
         self._account = Question("account", account, "count as nobody's")
         if login_url is not None and not str(login_url).startswith(("/", "http://", "https://")):
             raise options.bad("login_url", login_url, 'use an address such as "/login"')
-        self._login_url = login_url
+        if next_parameter is not None and not (isinstance(next_parameter, str) and next_parameter):
+            raise options.bad("next_parameter", next_parameter, 'use a name such as "next", or None')
+        self._login_url, self._next_parameter = login_url and str(login_url), next_parameter
         self._known: Recent[str, bool] = Recent(KNOWN)  # ids of holders
 
     def install(self, host: Host) -> None:
@@ -65,7 +70,9 @@ class OnePerAccount(SaleFeature):
         row = _row(gate, account)
         if row is None:
             if self._login_url and account is not UNREADABLE:
-                return refuse(gate, arrival, "closed", "login_required", 10, login_url=self._login_url)
+                page = arrival.page or wanted_page(gate, arrival.request)
+                link = login_link(self._login_url, self._next_parameter, page, arrival.request)
+                return refuse(gate, arrival, "closed", "login_required", 10, login_url=link)
             return await proceed()
         table, standing = gate.room.table("accounts"), None
         with contextlib.suppress(StoreUnavailableError):
@@ -74,7 +81,7 @@ class OnePerAccount(SaleFeature):
                     return Standing(Refusal("full", 1), None, arrival.earlier.earlier)
                 old, own = _token(await table.get(row)), arrival.replaces
                 if old and own and old.id != own.id:
-                    await gate.line.send(End(old.id, Reason.LEFT))
+                    arrival.ends = old
                 elif old and old.id != arrival.id:
                     arrival.replaces = old._replace(rank=arrival.rank or old.rank)
                 standing = await proceed()
@@ -98,7 +105,7 @@ class OnePerAccount(SaleFeature):
                 # This worker may not have heard yet that another device has taken this pass over.
                 if mine and isinstance(await gate.line.send(Ask(ticket.id, Intent.LOOK)), Pass):
                     if old and old.id != ticket.id:
-                        await gate.line.send(End(old.id, Reason.LEFT))
+                        await gate.dismiss(old)
                     await table.put(row, json.dumps(ticket), KEPT)
                     self._known.put(ticket.id, True)
         return False

@@ -14,12 +14,12 @@ COUNTED_FOR = 30 * 86_400
 
 
 class Stage(IntEnum):
-    """The order in which they meet a newcomer. What is cheap to check comes before what spends."""
+    """The order in which they meet a newcomer. Whoever must log in first is spared the proof of work."""
 
-    PROOF = 10
-    ADDRESS = 20
-    INVITATION = 30
-    ACCOUNT = 40
+    ACCOUNT = 10
+    PROOF = 20
+    ADDRESS = 30
+    INVITATION = 40
     OPENING = 50
     MEMBERS = 60
 

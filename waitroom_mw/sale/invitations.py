@@ -4,20 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
-from starlette.datastructures import URL
 from starlette.types import Send
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
-from waitroom_mw.feature import Form, Panel
+from waitroom_mw.feature import Form, Host, Panel
 from waitroom_mw.queue import typed
-from waitroom_mw.queue.protocol import Pass
+from waitroom_mw.queue.protocol import Intent, Pass
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.signing import digest, new_id
 from waitroom_mw.sale import links, ranks
 from waitroom_mw.sale.base import SaleFeature, Stage, refuse
+from waitroom_mw.sale.early_guests import EarlyGuests
 from waitroom_mw.sale.locking import locked
+from waitroom_mw.sale.login import whole_url
 from waitroom_mw.web.answers import redirect, respond_error, respond_json, respond_notice
 from waitroom_mw.web.gate import POLL, Gate
 from waitroom_mw.web.hooks import Endpoint, Proceed
@@ -25,6 +26,7 @@ from waitroom_mw.web.page import Notice
 from waitroom_mw.web.paths import Guarded
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.standing import Arrival, Refusal, Standing
+from waitroom_mw.web.tickets import Token
 from waitroom_mw.web.trip import Trip
 
 DOUBLE_CLICK = 10
@@ -38,6 +40,10 @@ class Invitations(SaleFeature):
     def __init__(self, *, required: bool = False, rooms: Sequence[str] | None = None) -> None:
         super().__init__(rooms=rooms)
         self._required = options.flag("required", required)
+
+    def install(self, host: Host) -> None:
+        super().install(host)
+        self._early = {room.name: EarlyGuests(room) for room in self.rooms}
 
     def link(
         self,
@@ -90,7 +96,15 @@ class Invitations(SaleFeature):
     async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
         if self._required and not arrival.rank:
             return refuse(gate, arrival, "closed", "invitation_required", 60)
-        return await proceed()
+        standing = await proceed()
+        if standing.ticket:
+            await self._early[gate.room.family].note(gate.room, standing.ticket, arrival.replaces)
+        return standing
+
+    async def vouches(self, gate: Gate, ticket: Token) -> bool:
+        return ranks.is_invited(ticket.rank) and await self._early[gate.room.family].includes(
+            gate.room, ticket
+        )
 
     async def _mint(self, room: Room, fields: Mapping[str, Any], request: Request) -> Mapping[str, Any]:
         options.only(fields, ["url", "uses", "expires_in"], "field")
@@ -100,7 +114,7 @@ class Invitations(SaleFeature):
             room = await self._line_of(url, room, request)
         url = url or self.host.doors.of(room).gate.entrance(request)
         if url.startswith("/"):  # on the host that the operator came to
-            url = f"{'https' if request.https else 'http'}://{URL(scope=request.scope).netloc}{url}"
+            url = whole_url(url, request)
         return {"link": self.link(url, room=room.name, root_path=request.root, **given)}
 
     async def _line_of(self, url: str, room: Room, request: Request) -> Room:
@@ -116,46 +130,69 @@ class Invitations(SaleFeature):
         return door.room
 
     async def _serve(self, gate: Gate, request: Request, send: Send) -> None:
-        """A GET only shows a button, so that a preview of the link spends nothing."""
-        token, text = request.query("token"), gate.page.text(request)
-        invitation = links.read(gate.site.secrets, gate.site.namespace, gate.name, token)
+        invitation = links.read(gate.site.secrets, gate.site.namespace, gate.name, request.query("token"))
         if invitation is None:
-            return await _turn_down(gate, request, send, 400, "invitation_invalid")
-        await gate.line.refresh()
-        if invitation.expires_at <= gate.line.view.seconds():
-            return await _turn_down(gate, request, send, 410, "invitation_expired")
-        if request.method != "POST":
-            action = gate.url(request, f"invite?{urlencode({'token': token, 'click': new_id()})}")
-            notice = Notice(text["invitation_heading"], text["invitation"], text["invitation_accept"], action)
-            return await respond_notice(gate, request, send, 200, notice)
-        if gate.is_foreign(request):
+            return await self._offer_the_line(
+                gate, request, send, 400, "invitation_invalid", gate.entrance(request)
+            )
+        if request.method == "POST" and gate.is_foreign(request):
             return await respond_error(request, send, 403, "this origin is not in allow_origins")
-
+        await gate.line.refresh()
         try:
-            standing = await self._accept(gate, request, invitation)
+            if invitation.expires_at <= gate.line.view.seconds():
+                await self._serve_void(gate, request, send, invitation, "invitation_expired")
+            elif request.method != "POST":
+                await self._show(gate, request, send, invitation)
+            elif standing := await self._accept(gate, request, invitation):
+                await self._lead_on(gate, request, send, standing, invitation.next)
+            else:
+                await self._serve_void(gate, request, send, invitation, "invitation_spent")
         except StoreUnavailableError:
-            return await _turn_down(gate, request, send, 503, "invitation_later")
-        if standing is None:
-            return await _turn_down(gate, request, send, 410, "invitation_spent")
-        answers, trip = self.host.doors.of(gate.room).answers, Trip(invitation.next)
+            await _turn_down(gate, request, send, 503, "invitation_later")
+
+    async def _show(self, gate: Gate, request: Request, send: Send, invitation: links.Invitation) -> None:
+        """A GET only shows a button, so that a preview of the link spends nothing."""
+        if int(await gate.room.table("invitations").get(invitation.id) or 0) >= invitation.uses:
+            return await self._serve_void(gate, request, send, invitation, "invitation_spent")
+        text, action = gate.page.text(request), f"{_own_link(gate, request)}&click={new_id()}"
+        notice = Notice(text["invitation_heading"], text["invitation"], text["invitation_accept"], action)
+        return await respond_notice(gate, request, send, 200, notice)
+
+    async def _serve_void(
+        self, gate: Gate, request: Request, send: Send, invitation: links.Invitation, why: str
+    ) -> None:
+        """A link that is used up or expired still takes a guest back to the place that they have."""
+        standing = await gate.check(request, Intent.LOOK if request.speculative else POLL)
+        if _is_guest(standing):
+            return await self._lead_on(gate, request, send, standing, invitation.next)
+        return await self._offer_the_line(gate, request, send, 410, why, invitation.next)
+
+    async def _offer_the_line(
+        self, gate: Gate, request: Request, send: Send, status: int, why: str, page: str
+    ) -> None:
+        action = "" if self._required else gate.url(request, f"join?{Trip(page).query()}")
+        await _turn_down(gate, request, send, status, why, action)
+
+    async def _lead_on(self, gate: Gate, request: Request, send: Send, standing: Standing, page: str) -> None:
         if not request.wants_html:
-            return await answers.json(request, standing, send)
+            return await self.host.doors.of(gate.room).answers.json(request, standing, send)
         if not standing.live:  # the wait page would go on to join without the invitation
-            return await _turn_down(gate, request, send, 409, "invitation_later", standing)
-        url = trip.next if isinstance(standing.answer, Pass) else gate.url(request, f"wait?{trip.query()}")
+            return await respond_notice(gate, request, send, 409, _not_now(gate.page.text(request), standing))
+        url = page if isinstance(standing.answer, Pass) else gate.url(request, f"wait?{Trip(page).query()}")
         return await redirect(request, send, url, standing.cookies)
 
     async def _accept(self, gate: Gate, request: Request, invitation: links.Invitation) -> Standing | None:
         """None if its uses are spent. One is spent only where it gains the visitor something."""
         earlier = await gate.check(request, POLL)
-        own = earlier.ticket if earlier.live else None
-        if own and (isinstance(earlier.answer, Pass) or ranks.is_invited(own.rank)):
+        if isinstance(earlier.answer, Pass) or _is_guest(earlier):
             return earlier
+        own = earlier.ticket if earlier.live else None
         # A browser drops the answer to the first of two clicks, and the ticket with it. So the second is
         # known by the ticket that both came with, or by the page that both came from.
         browser = earlier.ticket.id if earlier.ticket else request.query("click") or new_id()
         rank, click = ranks.invited(gate.line.view.time()), digest(f"{invitation.id}:{browser}")
         arrival = Arrival(request, earlier, gate.room.new_visit_id(), rank, own and own._replace(rank=rank))
+        arrival.page = _own_link(gate, request)
         async with locked(gate.room.table("invitations"), click) as mine:
             if not mine:
                 raise StoreUnavailableError("an earlier click is still being answered")
@@ -181,14 +218,31 @@ class Invitations(SaleFeature):
         return standing
 
 
+def _is_guest(standing: Standing) -> bool:
+    return bool(standing.live and standing.ticket and ranks.is_invited(standing.ticket.rank))
+
+
+def _own_link(gate: Gate, request: Request) -> str:
+    return gate.url(request, f"invite?{urlencode({'token': request.query('token')})}")
+
+
+def _not_now(text: Mapping[str, str], standing: Standing) -> Notice:
+    """The page for a good invitation whose guest the room did not take."""
+    members = standing.answer.members if isinstance(standing.answer, Refusal) else {}
+    heading, message = text["refused_heading"], members.get("message", "")
+    if login_url := members.get("login_url"):
+        return Notice(
+            heading, f"{message} {text['invitation_kept']}", text["login"], str(login_url), link=True
+        )
+    return Notice(heading, f"{message} {text['invitation_later']}")
+
+
 async def _turn_down(
-    gate: Gate, request: Request, send: Send, status: int, why: str, standing: Standing | None = None
+    gate: Gate, request: Request, send: Send, status: int, why: str, join_url: str = ""
 ) -> None:
     text = gate.page.text(request)
     if not request.wants_html:
         return await respond_json(gate, request, send, status, error=text[why], detail=why)
-    members = standing.answer.members if standing and isinstance(standing.answer, Refusal) else {}
-    notice = Notice(text["refused_heading"], f"{members.get('message', '')} {text[why]}")
-    if login_url := members.get("login_url"):
-        notice = notice._replace(button=text["login"], action=str(login_url), link=True)
+    heading = text["invitation_void_heading" if status < 500 else "refused_heading"]
+    notice = Notice(heading, text[why], join_url and text["invitation_ordinary"], join_url)
     return await respond_notice(gate, request, send, status, notice)

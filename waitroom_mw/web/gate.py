@@ -125,6 +125,12 @@ class Gate:
             return Standing(answer, ticket, reason)
         return await self.check(request, POLL)  # a waiter has nothing to complete
 
+    async def dismiss(self, ticket: Token) -> None:
+        """End a ticket that another has made needless, even if only a feature still keeps its place."""
+        end = End(ticket.id, Reason.LEFT)
+        if await self.line.send(end) == Gone(Reason.EXPIRED) and await self._restore(ticket):
+            await self.line.send(end)
+
     async def carry_out(self, wish: End | Extend, request: Request, standing: Standing) -> None:
         """Do what a handler asked of its visit. A hold is noted in the proof, and may outlast the first."""
         answer = await self.line.send(wish)
@@ -160,7 +166,7 @@ class Gate:
     async def _issue(self, arrival: Arrival) -> Standing:
         request, earlier, rank, answer = arrival.request, arrival.earlier, arrival.rank, None
         if old := arrival.replaces:
-            answer = await self.line.send(Move(old.id, arrival.id, old.time, self.rank(old.rank)))
+            answer = await self._move(old, arrival.id)
         if old and type(answer) is not Gone:
             rank = old.rank
         else:
@@ -176,7 +182,19 @@ class Gate:
                 self.issue_proof(standing, request, answer.stay, answer.provisional)
             if earlier.ticket is None and self.may_have_ticket(request):
                 standing.cookies = ()  # they would overwrite those of a visitor who is paying
+            if arrival.ends:
+                await self.dismiss(arrival.ends)
         return standing
+
+    async def _move(self, old: Token, to: str) -> Answer:
+        move = Move(old.id, to, old.time, self.rank(old.rank))
+        answer = await self.line.send(move)
+        return await self.line.send(move) if type(answer) is Gone and await self._restore(old) else answer
+
+    async def _restore(self, ticket: Token) -> bool:
+        """Put back a place that the line has forgotten and a feature keeps. Returns whether one does."""
+        ask = Ask(ticket.id, POLL, ticket.time, self.rank(ticket.rank))
+        return type(await self._second_opinion(ask, ticket, None)) in (Wait, Pass)
 
     async def _second_opinion(self, ask: Ask, ticket: Token, proof: Token | None) -> Answer | None:
         """The line does not know this ticket, but a worker or a feature may."""

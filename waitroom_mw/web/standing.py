@@ -48,3 +48,7 @@ class Arrival:
     """As in Token."""
     replaces: Token | None = None
     """A ticket whose place or pass the new one takes over, if that is still live."""
+    ends: Token | None = None
+    """A further ticket of the same visitor, which ends once the new one is issued."""
+    page: str | None = None
+    """Where the visitor can try again, if that is not the page that they asked for."""

@@ -5,27 +5,49 @@
   const script = document.currentScript;
   const endpoint = new URL("notify", script.src);
   let section = document.getElementById("notify");
-  let loading = false;
+  let loaded = null; // the request for the form, which also says whether this place has a reminder
   let registered = false;
 
   async function load() {
-    loading = true;
-    try {
-      const { html } = await (await fetch(`${endpoint}?inline`)).json();
-      script.insertAdjacentHTML("beforebegin", html); // a script added this way does not run
-      section = document.getElementById("notify");
-      follow(waitroom.state);
-    } catch {
-      loading = false; // the next answer tries again
+    const { html, message } = await (await fetch(`${endpoint}?inline`)).json();
+    if (message && !registered) {
+      registered = true;
+      insert(html);
+      say(message);
     }
+    return html;
   }
 
-  function follow(answer) {
-    if (!section) return void (answer.notify && !loading && load());
-    if (answer.status === "none") registered = false;
+  function insert(html) {
+    if (!section) script.insertAdjacentHTML("beforebegin", html); // a script added this way does not run
+    section = document.getElementById("notify");
+  }
+
+  function say(message) {
+    return Object.assign(section.querySelector("[role=status]"), { textContent: message, hidden: !message });
+  }
+
+  async function follow(answer) {
+    if (answer.status === "none") {
+      [loaded, registered] = [null, false];
+      if (section) say("");
+    }
+    show();
+    if (answer.status !== "wait") return;
+    try {
+      const html = await (loaded ??= load());
+      if (answer.notify) insert(html);
+    } catch {
+      loaded = null; // the next answer tries again
+    }
+    show();
+  }
+
+  function show() {
+    if (!section) return;
     // An estimate that wavers must not take the form away from someone who is filling it in.
     const inUse = registered || section.contains(document.activeElement);
-    section.hidden = !answer.notify && !(inUse && answer.status === "wait");
+    section.hidden = !waitroom.state.notify && !(inUse && waitroom.state.status === "wait");
     section.querySelector("form").hidden = false;
   }
 
@@ -42,8 +64,8 @@
       // The visitor is told to try again.
     }
     registered ||= ["registered", "already_registered"].includes(outcome.result);
-    Object.assign(section.querySelector("[role=status]"), { textContent: outcome.message, hidden: false });
     form.querySelector("[name=replace]").hidden = outcome.result !== "confirm_replacement";
+    say(outcome.message ?? form.dataset.failed).scrollIntoView({ block: "center" });
   }
 
   addEventListener("submit", submit);
