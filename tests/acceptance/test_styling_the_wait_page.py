@@ -80,3 +80,8 @@ def test_a_broken_template_is_found_at_startup(wait_page, tmp_path):
     (tmp_path / "wait.html").write_text("\n{% block %}")
     with pytest.raises(ConfigError, match="line 2"):
         wait_page(template=tmp_path / "wait.html")
+
+
+def test_a_translation_of_a_broader_text_stands_in_for_the_finer_one(wait_page):
+    page = wait_page("de", messages={"de": {"eta_soon": "Gleich"}}).text
+    assert '"eta_seconds": "Gleich"' in page

@@ -2,6 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import on_embedded
+from waitroom_mw.web.languages import Languages
+from waitroom_mw.web.page import eta_text
 
 
 def heading(page):
@@ -109,11 +111,7 @@ def test_blocked_cookies_are_explained_and_do_not_loop(site, serve, new_page, sc
     room.fill()
     page = new_page(java_script_enabled=scripts)
     page.goto(serve(without_cookies) + "/checkout")
-    expect(
-        page.locator("p:visible", has_text="kept in a cookie")
-        if scripts
-        else page.locator("noscript .notice")
-    ).to_be_visible()
+    expect(heading(page)).to_have_text("Please allow cookies")
     assert page.locator("meta[http-equiv=refresh]").count() == 0
     assert room.status().waiting <= 2
 
@@ -166,3 +164,100 @@ def test_a_link_from_another_site_does_not_overwrite_a_strict_ticket(site, new_p
     page.evaluate("url => { location.href = url }", f"{url}/checkout?from=elsewhere")
     expect(heading(page)).to_have_text("Checkout")
     assert (page.url, room.status().totals.joined) == (f"{url}/checkout?from=elsewhere", 1)
+
+
+def hear(page, **members):
+    answer = {"status": "wait", "room": "default", "position": 1, "waiting": 1, "eta": None, "ttl": 60}
+    page.evaluate("answer => void waitroom.resume(answer)", answer | members)
+
+
+@on_embedded
+def test_the_estimate_the_bar_and_the_connection_notice_on_a_small_page_without_lang(
+    site, new_page, tmp_path
+):
+    template = tmp_path / "wait.html"
+    template.write_text(
+        '{% extends "waitroom/wait.html" %}{% block head %}'
+        '<script nonce="{{ nonce }}">document.documentElement.removeAttribute("lang")</script>{% endblock %}'
+    )
+    url, room = site(template=template, poll_interval=30)
+    room.fill(waiting=3)
+    page = new_page(viewport={"width": 320, "height": 568})
+    page.goto(f"{url}/checkout")
+    texts = Languages("waitroom_mw.web", None).texts["en"]
+    shown = {3: "About 5 s", 41: "About 45 s", 58: "Under a minute", 60: "About 1 min", 7190: "About 2 h"}
+    for eta, words in shown.items():
+        hear(page, eta=eta)
+        assert page.inner_text("#eta") == eta_text(eta, texts) == words
+
+    bar = page.get_by_role("progressbar")
+    assert bar.evaluate("bar => bar.value") == 80
+    hear(page, position=4, waiting=4)
+    assert bar.evaluate("bar => bar.value") == 20
+
+    page.context.set_offline(True)
+    hear(page, ttl=0)
+    expect(page.locator("#offline")).to_be_in_viewport(ratio=1)
+
+
+@on_embedded
+@pytest.mark.parametrize("script", ["wait.js", "waitroom.js"])
+def test_it_moves_on_when_a_script_fails_to_load_once(site, new_page, script):
+    url, room = site()
+    room.fill()
+    page = new_page()
+    page.route(f"**/{script}?*", lambda route: route.abort(), times=1)
+    page.goto(f"{url}/checkout")
+    room.drain()
+    expect(heading(page)).to_have_text("Checkout")
+
+
+@on_embedded
+def test_back_after_leaving_does_not_rejoin_and_another_tab_follows(site, new_page):
+    url, room = site()
+    room.fill()
+    page = new_page()
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto(f"{url}/checkout")
+    page.get_by_role("button", name="Leave the line").click()
+    expect(heading(other)).to_have_text("You are not in line")
+    page.go_back()
+    expect(heading(page)).to_have_text("You are not in line")
+    assert room.status().waiting == 0
+
+    page.get_by_role("button", name="Join the line").click()
+    for tab in (page, other):
+        expect(heading(tab)).to_have_text("You are in line")
+        expect(tab.locator("#reason")).to_be_hidden()
+
+
+@on_embedded
+def test_after_a_restart_it_joins_again_and_does_not_blame_cookies(site, serve, new_page):
+    async def server(scope, receive, send):
+        await room.middleware(scope, receive, send)
+
+    room, restarted = (site(secret=None, namespace=name)[1] for name in ("before", "after"))
+    room.fill()
+    restarted.fill(waiting=2)
+    page = new_page()
+    page.goto(serve(server) + "/checkout")
+    room = restarted
+    expect(page.locator("#position")).to_have_text("3")
+    expect(page.get_by_role("alert")).to_contain_text("no longer have your earlier place")
+
+
+@on_embedded
+def test_without_javascript_the_reloads_can_be_stopped_and_resumed(site, new_page):
+    url, room = site(poll_interval=3)
+    room.fill()
+    page = new_page(java_script_enabled=False)
+    page.goto(f"{url}/checkout")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    resume = page.get_by_role("link", name="Resume")
+    expect(resume).to_be_visible()
+    assert page.locator("meta[http-equiv=refresh]").count() == 0
+    room.drain()
+    resume.click()
+    expect(heading(page)).to_have_text("Checkout")

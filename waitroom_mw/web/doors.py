@@ -17,12 +17,16 @@ from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.web.door import Door
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import Hooks
+from waitroom_mw.web.look import title_of
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.paths import Guarded
+from waitroom_mw.web.rejoining import AskBeforeRejoining
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.site import Site
 
 logger = logging.getLogger("waitroom_mw")
+
+MOST_WARNINGS = 20  # of names that no room has, since anyone can make one up
 
 
 class Doors:
@@ -34,6 +38,7 @@ class Doors:
         self._app, self._site, self._rooms, self._features = app, site, rooms, features
         self._keyed: Recent[str, Door] = Recent(MOST_LINES)
         self._key_failed = False
+        self._unknown: set[str] = set()
 
     def of(self, room: Room) -> Door:
         """For a room without `key`, or for the line of one key."""
@@ -42,7 +47,10 @@ class Doors:
         whole, _, key = room.name.partition(".")
         door = self._keyed.get(room.name) if key else self.fixed.get(whole)
         if door is None or door.gate.line is not room.line:
-            door = Door(self._app, Gate(room, self._site, self.pages[whole], self._features(room)))
+            page = self.pages[whole].titled(title_of(room)) if key else self.pages[whole]
+            door = Door(
+                self._app, Gate(room, self._site, page, [AskBeforeRejoining(), *self._features(room)])
+            )
         if key:
             self._keyed.put(room.name, door)
         else:
@@ -76,6 +84,7 @@ class Doors:
         whole, _, key = name.partition(".")
         room = self._rooms.get(whole)
         if room is None or room.lines is None or not KEY.fullmatch(key):
+            self._warn_of_unknown(name)
             return None
         if key not in room.lines.made:
             with contextlib.suppress(Exception):
@@ -84,7 +93,19 @@ class Doors:
         with contextlib.suppress(StoreUnavailableError):
             if await room.lines.exists(key):
                 return self.of(room[key])
+            self._warn_of_unknown(name)
         return None
+
+    def _warn_of_unknown(self, name: str) -> None:
+        if (name := name[:100]) not in self._unknown and len(self._unknown) < MOST_WARNINGS:
+            self._unknown.add(name)
+            logger.warning(
+                "A request under %s/ names the room %r, which does not exist, and gets 404. "
+                "If the name comes from script_tag(), use one of: %s",
+                self._site.url_prefix,
+                name,
+                ", ".join(f"{it.name}.<key>" if it.key else it.name for it in self._rooms.values()),
+            )
 
 
 async def _key(room: Room, parameters: Mapping[str, str]) -> str | None:

@@ -12,6 +12,13 @@ from waitroom_mw.runtime import options
 DEFAULT = "en"
 _TAG = r"[A-Za-z]{2,8}(?:-[A-Za-z0-9]{1,8})*"
 _WANTED = re.compile(rf"({_TAG})\s*(?:;\s*q\s*=\s*([01](?:\.\d*)?))?")
+# A translation of the broader text is better than English for the finer one.
+_BROADER = {
+    "eta_seconds": "eta_soon",
+    "eta_whole_hours": "eta_hours",
+    "reason_timed_out": "reason_expired",
+    "reason_lost": "reason_reset",
+}
 
 
 class Languages:
@@ -33,7 +40,8 @@ class Languages:
             if not valid or not re.fullmatch(_TAG, tag):
                 raise options.bad("messages", {tag: texts}, example)
             options.only(texts, shipped[DEFAULT], "message")
-            self.texts[tag] = {**self.texts[self._closest(tag) or DEFAULT], **texts}
+            finer = {name: texts[broader] for name, broader in _BROADER.items() if broader in texts}
+            self.texts[tag] = {**self.texts[self._closest(tag) or DEFAULT], **finer, **texts}
         self._cached = functools.lru_cache(256)(self._choose)
 
     def choose(self, headers: Mapping[bytes, bytes]) -> str:

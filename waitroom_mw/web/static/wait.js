@@ -2,14 +2,19 @@
 (() => {
   "use strict";
 
+  if (!window.waitroom) return; // its script did not load, so the page will reload itself
+
   const { answer: first, state: firstState, trip, order } = JSON.parse(byId("waitroom-data").textContent);
   const text = JSON.parse(byId("waitroom-text").textContent);
-  const TIME_TO_READ = 4000; // that nothing was submitted
+  const base = new URL(".", document.currentScript.src);
+  const TIME_TO_READ = 4000; // what became of a form
   const SPEAK_EVERY = 30000;
   const title = document.title;
   const loadedAt = Date.now();
   let spokenAt = 0;
   let leaving = false;
+  let shownState = firstState;
+  let lastAnswer = first;
 
   function byId(id) {
     return document.getElementById(id) ?? document.createElement("p"); // a template may leave any part out
@@ -19,19 +24,26 @@
 
   function etaText(seconds) {
     if (seconds === null) return text.eta_unknown;
+    if (seconds <= 55) return fill(text.eta_seconds, { seconds: 5 * Math.ceil(seconds / 5) || 5 });
+    if (seconds < 60) return text.eta_soon;
     const total = Math.round(seconds / 60);
-    const values = { hours: Math.floor(total / 60), minutes: total % 60 };
-    return fill(values.hours ? text.eta_hours : seconds >= 60 ? text.eta_minutes : text.eta_soon, values);
+    const [hours, minutes] = [Math.floor(total / 60), total % 60];
+    return fill(!hours ? text.eta_minutes : minutes ? text.eta_hours : text.eta_whole_hours, { hours, minutes });
   }
 
-  function stateOf(answer) {
-    if (answer.status !== "none") return answer.detail ? "refused" : answer.status;
-    return answer.reason ? "out" : "cookies";
+  function formatted(number) {
+    try {
+      return number.toLocaleString(document.documentElement.lang);
+    } catch {
+      return number.toLocaleString(); // a template's <html> has no lang, or no valid one
+    }
   }
 
-  // A position can rise when those who were away come back. The bar keeps its best, over reloads and tabs.
-  let progress = { order, start: 0, best: 0 };
-  function advanceBar(position) {
+  // A position can rise when those who were away come back. The bar keeps its best, over reloads and tabs,
+  // unless the visitor has fallen to the very back, or behind where they started.
+  const noProgress = { order, start: 0, best: 0, position: 0 };
+  let progress = { ...noProgress };
+  function advanceBar(position, waiting) {
     const key = `waitroom:progress:${first.room}`;
     const attempt = (action) => {
       try {
@@ -41,7 +53,11 @@
       }
     };
     const saved = attempt(() => JSON.parse(localStorage.getItem(key)));
-    if (saved?.order === order && saved.best >= progress.best) progress = saved;
+    if (saved?.order === order && saved.best >= progress.best && !progress.anew) progress = saved;
+    if (position > progress.start || (position === waiting && position > progress.position)) {
+      progress = { ...noProgress };
+    }
+    Object.assign(progress, { position, anew: false });
     progress.start = Math.max(progress.start, position);
     progress.best = Math.max(progress.best, (100 * (progress.start - position + 1)) / (progress.start + 1));
     attempt(() => localStorage.setItem(key, JSON.stringify(progress)));
@@ -60,14 +76,14 @@
     if (left > 0) ticker = setTimeout(countdown, (left % 1) * 1000 + 5, opensAt);
   }
 
-  function showPosition({ position, eta, paused }) {
+  function showPosition({ position, waiting, eta, paused }) {
     byId("eta").textContent = paused ? text.eta_paused : etaText(eta);
     if (!position) return; // unknown during an outage, when the last one still holds
-    const shown = position.toLocaleString(document.documentElement.lang);
+    const shown = formatted(position);
     const changed = byId("position").textContent !== shown;
     byId("position").textContent = shown;
     document.title = `${shown} · ${title}`;
-    advanceBar(position);
+    advanceBar(position, waiting);
     if (changed && (position === 1 || Date.now() - spokenAt > SPEAK_EVERY)) {
       spokenAt = Date.now();
       byId("spoken").textContent = fill(text.spoken, { position: shown, eta: etaText(eta) });
@@ -75,6 +91,7 @@
   }
 
   function show(state) {
+    shownState = state;
     for (const panel of document.querySelectorAll("[data-state]")) {
       const appears = panel.hidden && panel.dataset.state === state;
       panel.hidden = panel.dataset.state !== state;
@@ -85,21 +102,52 @@
   function goOn() {
     leaving = true;
     byId("progress").value = 100;
-    const delay = trip.unsent ? loadedAt + TIME_TO_READ - Date.now() : 0;
+    const delay = trip.form ? loadedAt + TIME_TO_READ - Date.now() : 0;
     const go = () => (trip.in_place ? location.reload() : location.replace(trip.next));
     if (delay > 0) setTimeout(go, delay);
     else go();
   }
 
-  waitroom.on("error", () => (byId("offline").hidden = false));
-  waitroom.on("answer", (answer) => {
-    byId("offline").hidden = true;
-    if (answer.reason) {
-      Object.assign(byId("reason"), { textContent: text[`reason_${answer.reason}`], hidden: false });
+  function showReason(reason) {
+    Object.assign(byId("reason"), { textContent: text[`reason_${reason}`] ?? "", hidden: !reason });
+  }
+
+  const reasonOf = (answer) => (answer.timed_out ? "timed_out" : answer.reason);
+  const join = () => void waitroom.join().catch(() => {}); // the client tries again by itself
+
+  async function ask(endpoint, method) {
+    const response = await fetch(new URL(endpoint, base), { method });
+    if (!response.ok) throw new Error(`The waiting room answered ${response.status}`);
+    return response.json();
+  }
+
+  // The server knows no ticket of ours. Either the browser kept it back, or it is no longer valid.
+  async function findOutWhy() {
+    try {
+      if (!(await ask("cookies.json", "GET")).returned) return show("cookies");
+      showReason("lost");
+      join();
+    } catch {
+      waitroom.resume(lastAnswer); // which asks again in a while
+      byId("offline").hidden = false;
     }
-    if (answer.status === "none" && ["expired", "reset"].includes(answer.reason)) {
-      return void waitroom.join().catch(() => {});
-    }
+  }
+
+  function showNoTicket(answer) {
+    document.title = title;
+    progress = { ...noProgress, anew: true };
+    if (!answer.reason) return findOutWhy();
+    // Another tab has paid. The server's page for that does not lead back to the form.
+    if (answer.reason === "completed" && trip.form) return location.reload();
+    showReason(reasonOf(answer));
+    if (["expired", "reset"].includes(answer.reason)) join();
+    else show("out");
+  }
+
+  function showAnswer(answer) {
+    lastAnswer = answer;
+    if (byId("reason").textContent === text.reason_left) showReason(null);
+    if (answer.reason && answer.reason !== "left" && trip.form !== "repeated") showReason(reasonOf(answer));
     if (byId("message").textContent !== (answer.message ?? "")) {
       Object.assign(byId("message"), { textContent: answer.message ?? "", hidden: !answer.message });
     }
@@ -107,14 +155,31 @@
     document.title = title;
     if (answer.status === "early") countdown(performance.now() + answer.opens_in * 1000);
     if (answer.status === "wait") showPosition(answer);
-    show(stateOf(answer));
+    show(answer.detail ? "refused" : answer.status);
     if (answer.status === "pass" && !leaving) goOn();
+  }
+
+  // Out of line nothing polls, yet another tab may join. Its bar writes to the storage, which tells us.
+  async function lookAgain() {
+    if (!["out", "cookies"].includes(shownState)) return;
+    const answer = await ask("poll", "POST").catch(() => null);
+    if (answer && answer.status !== "none") waitroom.resume(answer);
+  }
+
+  waitroom.on("error", () => (byId("offline").hidden = false));
+  waitroom.on("answer", (answer) => {
+    byId("offline").hidden = true;
+    if (answer.status === "none") showNoTicket(answer);
+    else showAnswer(answer);
   });
+  for (const event of ["focus", "storage"]) addEventListener(event, lookAgain);
+  document.addEventListener("visibilitychange", () => document.hidden || lookAgain());
 
   // From here on a reload is a GET of this page, and not the refused form again.
-  if (trip.unsent) {
-    const query = new URLSearchParams({ next: trip.next, unsent: 1 });
-    history.replaceState(null, "", new URL(`wait?${query}`, document.currentScript.src));
-  }
-  if (!["out", "cookies"].includes(firstState)) waitroom.resume(first);
+  if (trip.form) history.replaceState(null, "", new URL(`wait?${trip.query}`, base));
+  // Someone who was turned away, as from a full line, and then sent here, has not given up.
+  const turnedAway = firstState === "out" && trip.ticketless && first.reason !== "left" && !trip.in_place;
+  if (first.status !== "none") waitroom.resume(first);
+  else if (turnedAway && trip.form !== "from_elsewhere") join();
+  window.waitroomPageRuns = true;
 })();
