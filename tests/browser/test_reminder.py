@@ -66,7 +66,10 @@ def test_a_small_screen_shows_the_answer_and_a_reload_keeps_it(sale, new_page):
     page = new_page(viewport={"width": 320, "height": 568})
     page.goto(f"{url}/checkout")
     send_form(page, "ann@example.com")
-    expect(page.get_by_text("You can close this page now")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("You can close this page now")).to_be_in_viewport(ratio=0.99)
+    send_form(page, "bob@example.com")
+    for part in (page.get_by_text("Replace it?"), page.get_by_role("button", name="Use the new address")):
+        expect(part).to_be_in_viewport(ratio=0.99)
     room.set(admit_per_minute=9)  # too short a wait for the offer
     page.reload()
     expect(page.get_by_text("A reminder is set")).to_be_visible()

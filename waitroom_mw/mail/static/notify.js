@@ -65,7 +65,7 @@
     }
     registered ||= ["registered", "already_registered"].includes(outcome.result);
     form.querySelector("[name=replace]").hidden = outcome.result !== "confirm_replacement";
-    say(outcome.message ?? form.dataset.failed).scrollIntoView({ block: "center" });
+    say(outcome.message ?? form.dataset.failed).scrollIntoView(); // with the form below it
   }
 
   addEventListener("submit", submit);
