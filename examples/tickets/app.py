@@ -76,7 +76,7 @@ async def event(request: Request) -> Response:
     return templates.TemplateResponse(request, "tickets.html", {"event": EVENTS[number], "ticket": ticket})
 
 
-room = Room("events", paths=["/events/{id}"], key=event_of, capacity={7: 1, 8: 5}, title="Harbour Tickets")
+room = Room("events", paths=["/events/{id}"], key=event_of, capacity={7: 1, 8: 5}, title=EVENTS)
 features = [
     Opening(at=float(os.environ.get("EXAMPLE_STARTED", time.time())) + 45),
     OnePerAccount(account_of, login_url="/"),

@@ -416,7 +416,9 @@ def test_a_mail_is_sent_though_the_server_never_says_goodbye(open_sale, mailbox,
 
 
 def test_it_serves_the_line_of_a_key(open_sale, mailbox):
-    room = Room("events", paths=["/events/{id}"], key=lambda found: found["id"], title="Quartet", **SLOW_LINE)
+    room = Room(
+        "events", paths=["/events/{id}"], key=lambda found: found["id"], title={7: "Quartet"}, **SLOW_LINE
+    )
     shop = open_sale(rooms=[room])
     ann = shop.visitor("events.7")
     assert ann.join()["notify"]

@@ -166,6 +166,7 @@ def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
         page.goto(link)
         if "invite" in link:
             click(page, "Accept the invitation")
+        expect(page).to_have_title("Night of Lanterns")
         page.get_by_role("link", name="Log in").click()
         page.get_by_label("Name").fill(name)
         click(page, "Log in")
