@@ -9,9 +9,11 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
+charged: set[str] = set()  # the idempotency keys of the payments made
 
-def payment_url(request: HttpRequest, reference: str | None) -> str:
-    payment = signing.dumps(reference, key=settings.BANK_KEY, salt="payment")
+
+def payment_url(request: HttpRequest, reference: str | None, idempotency_key: str) -> str:
+    payment = signing.dumps([reference, idempotency_key], key=settings.BANK_KEY, salt="payment")
     return f"http://{settings.BANK_HOST}:{request.get_port()}{reverse('bank', args=[payment])}"
 
 
@@ -24,14 +26,16 @@ def verified(outcome: str) -> dict[str, Any] | None:
 
 async def confirm(request: HttpRequest, payment: str) -> HttpResponse:
     try:
-        reference = signing.loads(payment, key=settings.BANK_KEY, salt="payment")
+        reference, key = signing.loads(payment, key=settings.BANK_KEY, salt="payment")
     except signing.BadSignature:
         raise Http404 from None
-    if request.method != "POST":
+    if request.method != "POST" and key not in charged:
         return render(request, "bank.html")
 
     shop = f"http://{settings.SHOP_HOST}:{request.get_port()}"
-    result = {"reference": reference, "paid": "approve" in request.POST}
+    if "approve" in request.POST:
+        charged.add(key)
+    result = {"reference": reference, "paid": key in charged}
     outcome = signing.dumps(result, key=settings.BANK_KEY, salt="outcome")
     async with httpx2.AsyncClient(base_url=shop, trust_env=False) as client:
         response = await client.post(reverse("webhook"), data={"outcome": outcome})

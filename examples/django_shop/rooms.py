@@ -6,6 +6,7 @@ checkout = Room(
     "checkout",
     paths=["/checkout"],
     exclude=["/checkout/return", "/checkout/webhook"],  # the bank's POSTs come without our cookie
+    complete_on=["/receipt"],  # frees the slot if the customer is back before the webhook
     capacity=1,
     title="Lantern Shop",
 )

@@ -1,6 +1,8 @@
 """The checkout. Only the lines marked `# waiting room` know about one."""
 
-from django.http import HttpRequest, HttpResponse, HttpResponseForbidden
+import secrets
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, HttpResponseForbidden
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
@@ -12,12 +14,17 @@ from waitroom_mw import get_visit
 
 
 def pay(request: HttpRequest) -> HttpResponse:
+    """Each payment form has a key of its own. However often it arrives, the bank charges once."""
     if request.method != "POST":
-        return render(request, "pay.html", {"declined": "declined" in request.GET})
+        return render(
+            request, "pay.html", {"declined": "declined" in request.GET, "key": secrets.token_hex(16)}
+        )
+    if not (key := request.POST.get("key")):
+        return HttpResponseBadRequest("The form has no idempotency key")
     visit = get_visit(request)
     visit.hold(600)  # waiting room: the bank's pages send no heartbeat
     # A shop with a database would keep visit.id with the order, and give the bank the order's number.
-    return redirect(bank.payment_url(request, reference=visit.id))
+    return redirect(bank.payment_url(request, reference=visit.id, idempotency_key=key))
 
 
 @csrf_exempt

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import secrets
 
 import httpx2
 
@@ -16,7 +17,7 @@ async def shop_once(client: httpx2.AsyncClient) -> None:
         for page in ("/checkout", "/checkout/address", "/checkout/payment"):
             await client.get(page)
             await asyncio.sleep(random.uniform(1, 2.5))
-        await client.post("/checkout/payment")
+        await client.post("/checkout/payment", data={"key": secrets.token_hex(16)})
 
 
 async def shopper(url: str) -> None:

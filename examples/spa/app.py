@@ -4,9 +4,10 @@ To a browser 127.0.0.1 and localhost are two sites, so one server can be both th
 """
 
 import os
+import secrets
 from pathlib import Path
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.templating import Jinja2Templates
 from pydantic import BaseModel, Field
@@ -16,6 +17,9 @@ from waitroom_mw import WaitingRoomMiddleware, get_visit
 PAGE_ORIGIN = os.environ.get("EXAMPLE_URL", "http://127.0.0.1:8000")
 API_ORIGIN = PAGE_ORIGIN.replace("127.0.0.1", "localhost")
 PRICE = 24
+receipts: dict[
+    str, dict[str, int]
+] = {}  # by idempotency key: it stands for a table in which the key is unique
 
 templates = Jinja2Templates(Path(__file__).parent / "templates")
 app = FastAPI()
@@ -29,6 +33,7 @@ app.add_middleware(  # for the API's answers
 app.add_middleware(
     WaitingRoomMiddleware,
     paths=["/api"],
+    complete_on=["/api/receipts"],  # so that one can be fetched again without waiting
     capacity=1,
     allow_origins=[PAGE_ORIGIN],  # for the waiting room's own answers
 )
@@ -36,6 +41,7 @@ app.add_middleware(
 
 class Order(BaseModel):
     quantity: int = Field(ge=1, le=4)
+    key: str = Field(min_length=1, max_length=64)
 
 
 @app.get("/", include_in_schema=False)
@@ -44,11 +50,20 @@ async def page(request: Request) -> Response:
 
 
 @app.get("/api/offer")
-async def offer() -> dict[str, int]:
-    return {"price": PRICE}
+async def offer() -> dict[str, int | str]:
+    return {"price": PRICE, "key": secrets.token_hex(16)}
 
 
 @app.post("/api/orders")
 async def place_order(order: Order, request: Request) -> dict[str, int]:
+    """Each offer has a key of its own. However often it is accepted, it makes one order."""
+    receipt = receipts.setdefault(order.key, {"number": len(receipts) + 1, "total": order.quantity * PRICE})
     get_visit(request).complete()
-    return {"total": order.quantity * PRICE}
+    return receipt
+
+
+@app.get("/api/receipts/{key}")
+async def show_receipt(key: str) -> dict[str, int]:
+    if key not in receipts:
+        raise HTTPException(404)
+    return receipts[key]

@@ -17,9 +17,11 @@ class Api:
         self._sleep = sleep
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        """Waits in line if need be. A refused request never reached the app, so it is safe to send again."""
+        """Waits in line if need be, and then sends a refused request again, as it never reached the app."""
         while "Waitroom-Status" in (response := self._send(method, path, body)).headers:
             answer = response.json()
+            if answer["status"] == "none" and answer.get("reason") == "completed":
+                raise RuntimeError("The visit is complete, so this may repeat its order")
             while answer["status"] == "wait":
                 print(f"Number {answer['position'] or '?'} in line")
                 self._sleep(answer["ttl"])
@@ -43,9 +45,11 @@ class Api:
 def buy(url: str, sleep: Callable[[float], None] = time.sleep) -> None:
     with httpx2.Client(base_url=url, trust_env=False) as client:
         api = Api(client, sleep)
-        print(f"A lantern costs {api.call('GET', '/api/offer')['price']}")
+        offer = api.call("GET", "/api/offer")
+        print(f"A lantern costs {offer['price']}")
         # An app that lets its user think here posts to /_waitroom/default/alive meanwhile.
-        print(f"Paid {api.call('POST', '/api/orders', {'quantity': 2})['total']}")
+        receipt = api.call("POST", "/api/orders", {"quantity": 2, "key": offer["key"]})
+        print(f"Paid {receipt['total']}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 import redis
 from playwright.sync_api import expect
 
+from tests.conftest import on_embedded
 from tests.support.processes import ROOT, Process, eventually, free_port
 from tests.support.shop import SECRET, TOKEN
 from waitroom_mw.testing import RoomTester
@@ -88,10 +89,11 @@ def test_a_single_page_app_on_another_site_waits_reloads_and_orders(example, new
     expect(page.get_by_role("status")).to_have_text("You are number 2 in line.")
     room.fill(waiting=1)
     page.reload()
-    click(page, "Buy one")
     expect(page.get_by_role("status")).to_have_text("You are number 2 in line.")
     assert room.status().waiting == 3
     room.drain()
+    expect(page.get_by_role("status")).to_contain_text("It is your turn")
+    page.reload()
     click(page, "Place the order")
     expect(page.get_by_role("status")).to_have_text("Thank you. You paid 24.")
     assert room.status().active == 0
@@ -145,8 +147,44 @@ def test_an_htmx_page_survives_a_lapse_at_a_fragment_and_at_a_form(example, new_
     expect(page.get_by_role("status")).to_contain_text("Your position is 1")
     room.drain()
     expect(page.get_by_text("Seat B1 is yours")).to_be_visible()
-    assert posts == ["seat=B1"]
+    assert [post.partition("&")[2] for post in posts] == ["seat=B1"]
     assert room.status().active == 0
+
+
+def post_as_newcomer(url, **options):
+    """Without cookies each request is a visit of its own, so only the app can know a repeat."""
+    with httpx2.Client(follow_redirects=True, trust_env=False) as client:
+        return client.post(url, **options)
+
+
+@on_embedded
+@pytest.mark.parametrize(
+    ("name", "path", "body", "first", "second"),
+    [
+        ("shop", "/checkout/payment", "data", "Order 1 is", "Order 2 is"),
+        ("spa", "/api/orders", "json", '"number":1', '"number":2'),
+        ("htmx", "/booking/seats", "data", "Seat A1 is yours", "That seat is not free"),
+    ],
+)
+def test_an_example_makes_one_order_for_one_key(example, name, path, body, first, second):
+    url, _ = example(name)
+    for key, expected in (("a", first), ("a", first), ("b", second)):
+        fields = {"key": key, "seat": "A1", "quantity": 1}
+        assert expected in post_as_newcomer(url + path, **{body: fields}).text
+
+
+@on_embedded
+def test_the_bank_does_not_ask_again_for_a_key_that_is_paid(example, new_page):
+    url, _ = example("django_shop")
+    page = new_page()
+    for button in ("Approve", "Return to the shop"):
+        page.context.clear_cookies()  # a new visit, so that only the key can tell
+        page.goto(f"{url}/checkout/")
+        page.evaluate("document.forms[0].key.value = 'the same'")
+        click(page, "Pay")
+        click(page, button)
+        page.wait_for_load_state()
+    expect(page.get_by_role("heading")).to_have_text("Thank you")
 
 
 @pytest.mark.parametrize("name", ["django_shop", "spa", "htmx"])
