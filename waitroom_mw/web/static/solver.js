@@ -11,4 +11,8 @@ export async function solve({ challenge, difficulty }) {
   }
 }
 
-if (!globalThis.document) onmessage = ({ data }) => solve(data).then(postMessage, reportError);
+if (!globalThis.document) {
+  // Only what is thrown outside a promise reaches the page as an error.
+  const fail = (error) => setTimeout(() => { throw error; });
+  onmessage = ({ data }) => solve(data).then(postMessage, fail);
+}

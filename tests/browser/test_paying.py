@@ -1,0 +1,249 @@
+"""Nobody pays twice or loses a form, whatever the network does, and each notice is true."""
+
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+from starlette.responses import HTMLResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from tests.support.proxy import Proxy
+from tests.support.shop import PAGE, build_app
+from waitroom_mw import WaitingRoomMiddleware
+from waitroom_mw.testing import RoomTester
+
+HTMX = PAGE.replace("</head>", '<script src="/static/htmx-2.min.js"></script></head>').replace(
+    'method="post" action="/checkout/pay"', 'hx-post="/checkout/pay" hx-target="h1"'
+)
+META_POLICY = PAGE.replace(
+    "<title>", """<meta http-equiv="Content-Security-Policy" content="connect-src 'none'"><title>"""
+)
+SAFARI_15 = """delete AbortSignal.timeout; delete Array.prototype.at;
+    delete HTMLFormElement.prototype.requestSubmit; delete SubmitEvent.prototype.submitter"""
+PAID = ["card=4242&how=now"]
+
+
+@pytest.fixture
+def shop(serve, new_page):
+    """Opens the checkout behind a proxy, as the holder of the only slot, and types a card number."""
+
+    def shop(html=PAGE, page=None, ready="waitroom.state", **options):
+        app = build_app(
+            Route("/checkout", lambda request: HTMLResponse(html)),
+            Mount("/static", StaticFiles(packages=[("django_htmx", "static/django_htmx")])),
+        )
+        options = {"paths": ["/checkout"], "capacity": 1, "poll_interval": 1, "heartbeat": 1, **options}
+        proxy = Proxy(WaitingRoomMiddleware(app, **options))
+        url, room, page = serve(proxy), RoomTester(proxy), page or new_page()
+        page.goto(f"{url}/checkout")
+        page.wait_for_function(f"() => {ready}")
+        page.get_by_label("Card").fill("4242")
+        return SimpleNamespace(
+            url=url,
+            room=room,
+            proxy=proxy,
+            page=page,
+            notice=page.locator(".waitroom-notice"),
+            click=lambda name: page.get_by_role("button", name=name).click(no_wait_after=True),
+            hear=lambda: page.evaluate(HEAR),
+            payments=lambda: page.request.get(url).json()["payments"],
+        )
+
+    return shop
+
+
+HEAR = """() => new Promise((resolve) => {
+    for (const name of ["answer", "error"]) waitroom.on(name, () => resolve());
+    dispatchEvent(new Event("online"));
+})"""
+# Playwright waits for a navigation to end, so what happens during one is scripted in the page.
+CLICK_TWICE = """async (pause) => {
+    const pay = document.querySelector("button");
+    pay.click();
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    pay.click();
+    return document.querySelector(".waitroom-notice")?.textContent;
+}"""
+
+
+def expect_paid(shop):
+    expect(shop.page.get_by_role("heading").first).to_have_text("Paid")
+    assert shop.payments() == PAID
+    assert shop.proxy.posts == ["/checkout/pay"]
+
+
+def run_out_of_time(shop):
+    shop.room.advance(400)
+    shop.room.fill(waiting=1)
+    expect(shop.notice).to_contain_text("Your time ran out")
+
+
+@pytest.mark.parametrize("html", [PAGE, HTMX], ids=["native", "htmx"])
+def test_a_double_click_sends_one_post(shop, html):
+    shop = shop(html)
+    shop.proxy.under, shop.proxy.hangs = "/checkout/pay", True
+    shop.page.evaluate(CLICK_TWICE, 100)
+    shop.proxy.hangs = False
+    expect_paid(shop)
+
+
+def test_a_later_repeat_is_left_to_the_visitor(shop):
+    shop = shop()
+    shop.proxy.under, shop.proxy.status = "/checkout/pay", 204  # the page stays, as after a download
+    assert "submitted this form already" in shop.page.evaluate(CLICK_TWICE, 1100)
+    assert len(shop.proxy.posts) == 1
+    shop.proxy.status = None
+    shop.click("Send again")
+    expect(shop.page.get_by_role("heading")).to_have_text("Paid")
+
+
+def test_a_form_that_the_page_cancelled_is_usable_again(shop):
+    shop = shop()
+    shop.page.evaluate("addEventListener('submit', (event) => event.preventDefault(), {once: true})")
+    shop.click("Pay")
+    shop.click("Pay")
+    expect_paid(shop)
+
+
+def test_an_htmx_form_can_be_sent_after_a_failure_but_not_unasked_after_paying(shop):
+    shop = shop(HTMX)
+    shop.proxy.under, shop.proxy.status = "/checkout/pay", 502
+    with shop.page.expect_event("requestfinished", lambda request: request.url.endswith("/pay")):
+        shop.click("Pay")
+    expect(shop.page.locator(".htmx-request")).to_have_count(0)
+    shop.proxy.status = None
+    shop.click("Pay")
+    expect(shop.page.get_by_role("heading").first).to_have_text("Paid")
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("Your visit is complete")
+    assert shop.payments() == PAID
+    assert shop.room.status().active == 0
+
+
+def test_fetch_does_not_resend_the_twin_of_a_payment_but_makes_a_later_purchase(shop):
+    shop = shop()
+    shop.proxy.delay = 0.075
+    shop.page.evaluate("void (pay = () => waitroom.fetch('/checkout/pay', {method: 'POST', body: 'x'}))")
+    outcome = shop.page.evaluate("pay().then(pay).catch((error) => error.message)")
+    assert (outcome, shop.payments()) == ("The visit ended: completed", ["x"])
+    shop.page.clock.set_fixed_time(shop.page.evaluate("Date.now() / 1000") + 5)
+    assert shop.page.evaluate("pay().then((response) => response.status)") == 200
+
+
+def test_offline_a_form_is_held_and_then_sent_even_by_safari_15(shop, new_page):
+    page = new_page()
+    page.add_init_script(SAFARI_15)
+    shop = shop(page=page)
+    page.context.set_offline(True)
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("No answer from the site")
+    page.context.set_offline(False)
+    expect_paid(shop)
+
+
+def test_a_form_outlasts_502s_and_warns_before_a_reload(shop):
+    shop = shop()
+    shop.proxy.status = 502
+    shop.hear()
+    shop.click("Pay")
+    for _ in range(3):
+        shop.hear()
+    expect(shop.notice).to_contain_text("No answer from the site")
+    with shop.page.expect_event("dialog") as dialog:
+        shop.page.evaluate("setTimeout(() => location.reload())")
+    assert dialog.value.type == "beforeunload"
+    dialog.value.dismiss()
+    shop.proxy.status = None
+    expect_paid(shop)
+
+
+def test_while_our_requests_hang_a_form_can_be_cancelled_or_sent_anyway(shop, new_page):
+    page = new_page()
+    page.clock.install()
+    shop = shop(page=page)
+    shop.proxy.under, shop.proxy.hangs = "/_waitroom", True
+    page.clock.fast_forward(5000)
+    shop.click("Pay")
+    shop.click("Cancel")
+    expect(shop.notice).to_have_count(0)
+    page.evaluate("void waitroom.on('error', (error) => document.title = error.name)")
+    page.clock.fast_forward(9000)
+    expect(page).to_have_title("AbortError")
+    assert shop.proxy.posts == []
+    shop.click("Pay")
+    shop.click("Send anyway")
+    expect_paid(shop)
+    shop.proxy.hangs = False
+
+
+def test_a_form_goes_where_a_meta_policy_forbids_our_requests(shop, browser):
+    with browser.new_context() as context:  # not new_page, which takes the violation for a failure
+        shop = shop(META_POLICY, context.new_page(), ready="window.waitroom")
+        shop.click("Pay")
+        expect_paid(shop)
+
+
+def test_a_form_goes_where_a_firewall_refuses_our_requests(shop):
+    shop = shop()
+    shop.proxy.under, shop.proxy.status = "/_waitroom", 403
+    shop.hear()
+    shop.click("Pay")
+    expect_paid(shop)
+
+
+def test_time_runs_out_with_a_warning_and_the_held_form_says_why(shop):
+    shop = shop(max_stay=70, idle_timeout=50)
+    expect(shop.notice).to_have_count(0)
+    shop.room.advance(10)
+    expect(shop.notice).to_contain_text("less than a minute left")
+    shop.page.evaluate("document.body.replaceWith(document.body.cloneNode(true))")
+    shop.click("Close")
+    shop.hear()
+    expect(shop.notice).to_have_count(0)
+    run_out_of_time(shop)
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("Your position is 2")
+    expect(shop.notice).to_contain_text("Your time ran out")
+    shop.page.evaluate("waitroom.resume({...waitroom.state, eta: 170, ttl: 2})")
+    expect(shop.notice).to_contain_text("about 3 min")
+    shop.room.drain()
+    expect_paid(shop)
+
+
+def test_the_warning_can_be_turned_off(shop):
+    shop = shop(max_stay=60, expiry_notice=False)
+    shop.hear()
+    expect(shop.notice).to_have_count(0)
+    run_out_of_time(shop)
+
+
+def test_a_held_form_is_not_sent_after_leaving_in_another_tab(shop):
+    shop = shop()
+    run_out_of_time(shop)
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("Your position")
+    shop.page.request.post(f"{shop.url}/_waitroom/default/leave")
+    shop.room.drain()
+    expect(shop.notice).to_contain_text("was not sent")
+    assert shop.proxy.posts == []
+    shop.click("Rejoin and send")
+    expect_paid(shop)
+
+
+def test_a_page_is_told_that_its_pass_has_gone_elsewhere(shop):
+    shop = shop()
+    shop.page.request.post(f"{shop.url}/_waitroom/default/leave")
+    expect(shop.notice).to_contain_text("another device")
+
+
+def test_wait_rejoins_when_the_server_no_longer_knows_the_ticket(shop):
+    shop = shop()
+    run_out_of_time(shop)
+    shop.page.evaluate(
+        "void waitroom.wait().catch((error) => error).then((end) => document.title = end.status)"
+    )
+    shop.page.wait_for_function("() => waitroom.state.status === 'wait'")
+    restarted = build_app()
+    shop.proxy.app = WaitingRoomMiddleware(restarted, paths=["/checkout"], capacity=1, namespace="restarted")
+    expect(shop.page).to_have_title("pass")

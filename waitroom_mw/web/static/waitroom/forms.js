@@ -1,0 +1,63 @@
+// Decides for each submit whether it goes, is held, or repeats one that is on its way.
+
+function guardForms(client, setup, notices) {
+  const submitterOf = trackSubmitters();
+  const requests = trackRequests(client, () => held?.isActive() || notices.hide("form"));
+  const seenWithPass = new WeakSet();
+  let held = null;
+  let releasing = false;
+
+  function release(form, submitter) {
+    notices.hide("form");
+    releasing = true;
+    try {
+      submitAgain(form, submitter);
+    } finally {
+      releasing = false;
+    }
+  }
+
+  // We cannot tell a slow answer from a download or a press of Stop, so the visitor decides.
+  function offerRepeat(form, send) {
+    const buttons = { notice_close: () => notices.hide("form"), send_again: send };
+    notices.show("form", { text: setup.text("already_sent"), buttons, form });
+  }
+
+  function mayGo() {
+    const { status, reason } = client.state ?? {};
+    const nothingToRegain = status === "none" && !reason && !client.hadTicket;
+    return client.surelyInside() || nothingToRegain || setup.blocked();
+  }
+
+  // This runs before the page's own listeners, so that they see each submit once.
+  function onSubmit(event) {
+    const [form, submitter] = [event.target, submitterOf(event)];
+    const { method, url } = destinationOf(form, submitter);
+    if (method === "dialog" || !setup.protects(url)) return;
+    if (releasing) return void requests.note(event);
+
+    if (held?.isActive() && held.form === form && held.submitter === submitter) return swallow(event);
+    held?.cancel();
+    const first = method !== "get" && requests.pending(form);
+    if (!first && mayGo()) return void requests.note(event);
+
+    swallow(event);
+    const send = () => release(form, submitter);
+    if (!first) {
+      held = holdForm({ form, submitter, url, ofEarlierVisit: seenWithPass.has(form), send }, client, setup, notices);
+    } else if (event.timeStamp - first.timeStamp > DOUBLE_CLICK) {
+      offerRepeat(form, send);
+    }
+  }
+
+  client.on("answer", ({ status }) => {
+    if (status === "pass") for (const form of document.forms) seenWithPass.add(form);
+  });
+  addEventListener("submit", onSubmit, { capture: true });
+  addEventListener("pagehide", () => (held?.cancel(), notices.hide("form")));
+}
+
+function swallow(event) {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
