@@ -235,6 +235,8 @@ def test_a_page_is_told_that_its_pass_has_gone_elsewhere(shop):
     shop = shop()
     shop.page.request.post(f"{shop.url}/_waitroom/default/leave")
     expect(shop.notice).to_contain_text("another device")
+    shop.page.evaluate("dispatchEvent(new Event('online'))")  # which must not take a new place
+    assert shop.page.evaluate("waitroom.complete()")["reason"] == "left"
 
 
 def test_wait_rejoins_when_the_server_no_longer_knows_the_ticket(shop):

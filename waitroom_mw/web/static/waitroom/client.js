@@ -94,7 +94,8 @@ function createClient(base, mayUseWorker) {
     Object.assign(client, { state: answer, lastAction: action, error: null });
     client.hadTicket ||= Boolean(next) && ["alive", "poll"].includes(action);
     [answeredAt, failures] = [Date.now(), 0];
-    alarm.set(next === null ? null : answer.ttl, () => quietly(next ?? "join"));
+    if (next === null) alarm.set(null);
+    else alarm.set(answer.ttl, () => quietly(next ?? "join"));
     if (answer.status === "challenge") solve(answer);
 
     emit("answer", answer);

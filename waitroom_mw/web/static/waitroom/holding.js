@@ -33,7 +33,7 @@ function holdForm({ form, submitter, url, ofEarlierVisit, send }, client, setup,
     checked = true;
     joined ||= answer.status !== "none";
     if (answer.timed_out) reason = "reason_timed_out";
-    else if (answer.reason) reason ||= `reason_${answer.reason}`;
+    else if (answer.status === "none" && answer.reason !== "left") reason ||= `reason_${answer.reason ?? "lost"}`;
     update();
   }
 
