@@ -28,6 +28,16 @@ install_into() {
   cp pyproject.toml "$venv/installed-$group"
 }
 
+# install_from_npm FOLDER: installs the packages that FOLDER/package.json pins, once.
+install_from_npm() {
+  cmp -s "$1/package.json" "$1/node_modules/installed" && return
+  need npm npm
+  echo "Installing JavaScript packages into $1/node_modules" >&2
+  # Two releases of React stand side by side, so their peer ranges cannot both be met.
+  npm install --prefix "$1" --loglevel=error --no-package-lock --ignore-scripts --no-audit --no-fund --legacy-peer-deps
+  cp "$1/package.json" "$1/node_modules/installed"
+}
+
 # use_venv GROUP: activates .venv, with the project and a dependency group of pyproject.toml in it.
 use_venv() {
   local python=${PYTHON:-python3}

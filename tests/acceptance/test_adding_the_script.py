@@ -8,6 +8,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import FileResponse, HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from tests.conftest import on_embedded
 from tests.support.shop import HTML, PAGE, build_app
 from waitroom_mw import WaitingRoomMiddleware, script_tag
 
@@ -25,7 +26,8 @@ def fetch(open_shop):
 
 def test_a_page_gets_the_tag_in_its_head_and_nothing_else_changes(fetch):
     response = fetch(HTMLResponse(PAGE, headers={"etag": '"1"'}))
-    assert TAG.search(response.text).start() == PAGE.index("<title>")
+    assert TAG.search(response.text).start() == PAGE.index("</head>")
+    assert "data-inside" in TAG.search(response.text)[0]
     assert TAG.sub("", response.text) == PAGE
     assert int(response.headers["content-length"]) == len(response.content)
     assert response.headers["etag"] == 'W/"1"'
@@ -83,6 +85,96 @@ def test_where_it_cannot_be_added_the_log_says_so_once(open_shop, caplog, header
     ).visitor()
     assert [visitor.get().text for _ in range(2)] == [PAGE, PAGE]
     assert caplog.text.count("script_tag") == 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowed"),
+    [
+        ("default-src *.shop.example", True),
+        ("default-src https://*.example:*", True),
+        ("default-src WWW.shop.example:443/_waitroom/", True),
+        ("default-src http://www.shop.example", True),
+        ("script-src www.shop.example/_waitroom/default/waitroom.js", True),
+        ("script-src 'nonce-a' 'nonce-b', script-src 'nonce-b'", True),
+        ("sandbox allow-scripts allow-same-origin allow-forms", True),
+        ("default-src *.www.shop.example", False),
+        ("default-src *.hop.example", False),
+        ("default-src www.shop.example:8443", False),
+        ("default-src www.shop.example/static/", False),
+        ("default-src www.shop.example/_waitroom", False),
+        ("default-src ftp://www.shop.example", False),
+        ("script-src 'nonce-a', script-src 'nonce-b'", False),
+        ("connect-src api.shop.example", False),
+        ("sandbox allow-scripts", False),
+    ],
+)
+@on_embedded
+def test_a_policy_is_judged_as_a_browser_would(fetch, caplog, policy, allowed):
+    sent = {**HTML, "host": "www.shop.example", "sec-fetch-dest": "document"}
+    metas = "".join(f'<meta content="{it}" http-equiv=Content-Security-Policy>' for it in policy.split(","))
+    for response in (
+        HTMLResponse(PAGE, headers={"content-security-policy": policy}),
+        HTMLResponse(PAGE.replace("</head>", f"{metas}</head>")),
+    ):
+        caplog.clear()
+        assert bool(TAG.search(fetch(response, sent).text)) is allowed
+        assert ("Content-Security-Policy" in caplog.text) is not allowed
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "<!doctype html><head><script>let end = '</head>'</script><style>a{}</style>|</head>",
+        '<head><!-- <meta http-equiv="Content-Security-Policy" content="default-src"> --><link>|',
+        "<html><head><title>a</title>|<script><!-- <script></script> --></script></head>",
+        '<html><head><meta charset="utf-8">|<base href="https://cdn.example/"></head>',
+        f"<html><head><style>{'a{}' * 9000}</style>|</head>",
+    ],
+    ids=["end in a script", "policy in a comment", "comment in a script", "base elsewhere", "long head"],
+)
+@on_embedded
+def test_the_tag_goes_as_late_in_the_head_as_is_safe(fetch, marked):
+    assert TAG.sub("|", fetch(HTMLResponse(marked.replace("|", ""))).text) == marked
+
+
+@on_embedded
+def test_a_streamed_head_is_read_to_its_end(fetch):
+    page = PAGE.replace(
+        "</head>", """<meta http-equiv="content-security-policy" content="script-src 'nonce-a'"></head>"""
+    )
+    chunks = iter([page[:30], page[30:100], page[100:]])
+    assert 'nonce="a"' in TAG.search(fetch(StreamingResponse(chunks, media_type="text/html")).text)[0]
+
+
+def test_a_cached_page_is_fetched_again_but_other_files_revalidate(open_shop):
+    def cached(request):
+        status = 304 if "if-none-match" in request.headers else 200
+        headers = {"etag": '"1"', "cache-control": "max-age=600"}
+        return HTMLResponse(PAGE if status == 200 else "", status, headers)
+
+    visitor = open_shop(build_app(Route("/checkout", cached))).visitor()
+    page = visitor.get(headers={**HTML, "if-none-match": '"1"'})
+    assert TAG.search(page.text)
+    assert page.headers["cache-control"] == "private, no-cache"
+    assert visitor.get(headers={"accept": "image/*", "if-none-match": '"1"'}).status_code == 304
+
+
+def test_the_receipt_and_the_pages_after_it_have_the_script(open_shop):
+    shop = open_shop()
+    visitor = shop.joined()
+    assert TAG.search(visitor.post("/checkout/pay", HTML).text)
+    assert TAG.search(visitor.get(headers=HTML).text)
+    assert shop.status().active == 0
+
+
+@pytest.mark.parametrize(("referer", "logged"), [("/worker.js", 1), ("/checkout", 0)])
+def test_a_page_that_a_script_fetches_is_logged_unless_the_open_page_has_ours(
+    open_shop, caplog, referer, logged
+):
+    visitor = open_shop().visitor()
+    for _ in range(2):
+        visitor.get(headers={"sec-fetch-dest": "empty", "referer": f"http://testserver{referer}"})
+    assert caplog.text.count("service worker") == logged
 
 
 def test_files_and_uploads_arrive_unchanged(open_shop, tmp_path):

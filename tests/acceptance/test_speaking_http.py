@@ -135,6 +135,59 @@ def test_options_head_and_prefetches_take_nothing(open_shop):
     assert visitor.request("HEAD", "/checkout").status_code == 200
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"x-sec-purpose": "prefetch", "x-turbo-request-id": "1"},
+        {"purpose": "prefetch", "x-inertia": "true"},
+        {"x-up-version": "3", "x-up-fail-target": "main"},
+        {"hx-preloaded": "true"},
+        {"next-router-prefetch": "1"},
+        {"next-router-segment-prefetch": "/_tree"},
+        {"x-middleware-prefetch": "1"},
+        {"x-moz": "prefetch"},
+        {"user-agent": "Slackbot-LinkExpanding 1.0"},
+        {"user-agent": "WhatsApp/2.23.20.0"},
+        {"user-agent": "Mozilla/5.0 (Macintosh) facebookexternalhit/1.1 Facebot Twitterbot/1.0"},
+    ],
+)
+def test_no_librarys_prefetch_and_no_link_preview_takes_anything(open_shop, headers):
+    shop = open_shop()
+    response = shop.visitor().get(headers=headers)
+    assert response.headers["waitroom-status"] == "none"
+    assert "set-cookie" not in response.headers
+    in_app = {"user-agent": "Mozilla/5.0 (iPhone) Mobile/15E148 [FBAN/FBIOS] LinkedInApp WhatsApp/2"}
+    assert shop.visitor().get(headers=in_app).status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/checkout/done", "/thanks"])
+def test_a_prefetch_completes_no_visit(open_shop, path):
+    shop = open_shop(complete_on=[path])
+    holder = shop.joined()
+    assert holder.get(path, {"sec-purpose": "prefetch"}).status_code == 409
+    assert shop.status().active == 1
+    assert holder.enters(path)
+    assert shop.status().active == 0
+
+
+def test_a_holders_unpoly_clicks_are_activity(open_shop):
+    shop = open_shop(heartbeat=None, idle_timeout=20)
+    holder = shop.joined()
+    holder.get()
+    for _ in range(4):
+        shop.pass_time(12)
+        assert holder.get(headers={"x-up-version": "3", "x-up-fail-target": "main"}).status_code == 200
+        shop.tick()
+
+
+@pytest.mark.parametrize(("page", "status"), [("/events/1/seats", 200), ("/events/2", 409), ("/", 409)])
+def test_inertia_loads_a_page_in_full_unless_the_open_one_has_this_lines_script(open_shop, page, status):
+    visitor = open_shop(paths=["/events/{id}"], key=lambda parameters: parameters["id"]).visitor()
+    response = visitor.get("/events/1", {**HTML, "x-inertia": "true", "referer": f"http://testserver{page}"})
+    assert response.status_code == status
+    assert "set-cookie" in response.headers
+
+
 def test_a_cookieless_cross_site_post_never_gets_a_cookie(open_shop, caplog):
     shop = open_shop()
     served = shop.visitor().post("/checkout/return", CROSS_SITE)

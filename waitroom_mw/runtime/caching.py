@@ -32,6 +32,16 @@ def private(headers: Iterable[Header]) -> tuple[list[Header], bool]:
     return kept, html
 
 
+def revalidated(headers: list[Header]) -> list[Header]:
+    """The result of `private`, changed so that the browser asks the server before it uses its copy."""
+    values = {name.lower(): value.lower() for name, value in headers}
+    control = values[b"cache-control"]
+    may_be_reused = b"max-age" in control or b"expires" in values or b"last-modified" in values
+    if not may_be_reused or b"no-store" in control:
+        return headers
+    return [it for it in headers if it[0] != b"cache-control"] + [(b"cache-control", b"private, no-cache")]
+
+
 @functools.lru_cache(256)
 def _restricted(control: bytes) -> Header:
     directives = (each.strip() for each in re.findall(rb'(?:[^,"]|"[^"]*")+', control))

@@ -7,8 +7,10 @@ from collections.abc import Awaitable
 from starlette.types import ASGIApp, Message, Send
 
 from waitroom_mw.queue.protocol import End, Extend, Pass, Reason
-from waitroom_mw.runtime.caching import RESPONSE_STARTS, private
-from waitroom_mw.web import injection
+from waitroom_mw.runtime.caching import RESPONSE_STARTS, private, revalidated
+from waitroom_mw.web import injection, open_page
+from waitroom_mw.web.answers import NO_STORE, respond_full_load
+from waitroom_mw.web.front_ends import Library
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import overriding
 from waitroom_mw.web.request import Request
@@ -37,11 +39,22 @@ class Admitted:
             for feature in self._interceptors:
                 if (answered := feature.intercept(self._gate, request, ticket, send)) and await answered:
                     return
+        sent = request.headers
+        may_be_page = (
+            (b"accept" in sent and request.wants_html) or b"hx-request" in sent or b"x-up-version" in sent
+        )
+        if (ticket and (may_be_page or completes)) or request.other_visits:
+            if self._needs_full_load(request, standing, completes):
+                headers = [NO_STORE, *standing.cookies]
+                await respond_full_load(self._gate, request, send, request.own_url, headers)
+                return
+            if holder and request.library is Library.UNPOLY:
+                line.still_engaged(holder)  # its clicks were taken for preloads, which are no activity
+            if may_be_page and self._injects() and injection.takes_tag(request):
+                injection.prepare(request)
         visit = request.scope[SCOPE_KEY] = (
             Visit(ticket.id, self._gate.name, (self._gate.referers, request)) if ticket else Visit()
         )
-        if holder and b"accept" in request.headers and request.wants_html and self._injects():
-            injection.prepare(request)
         forward, started = send, line.clock.monotonic()
         traffic = self._gate.room.traffic if holder else None  # until the response is counted
 
@@ -75,8 +88,11 @@ class Admitted:
                 await self._gate.carry_out(wish, request, standing)
             if standing.issued:
                 message["headers"] += [*standing.cookies, (HEADER, standing.issued.encode())]
-            is_page = html and holder and not isinstance(wish, End)
-            if is_page and (injector := self._injector(message, request, send)):
+            if html and self._injects():
+                message["headers"] = revalidated(message["headers"])
+            if html and holder and not isinstance(wish, End):
+                self._count_page(message, request)
+            if html and ticket and (injector := self._injector(message, request, send)):
                 forward = injector
                 return
             await send(message)
@@ -103,11 +119,27 @@ class Admitted:
     def _injects(self) -> bool:
         return self._gate.site.inject_script and self._gate.line.settings.heartbeat is not None
 
-    def _injector(self, start: Message, request: Request, send: Send) -> injection.Injector | None:
+    def _needs_full_load(self, request: Request, standing: Standing, completes: bool) -> bool:
+        """Whether the request is to be made again by the browser itself, before the app sees it."""
+        if (completes or request.other_visits) and request.method == "GET" and request.speculative:
+            return True  # or hovering over a link would complete the visit
+        if not (type(standing.answer) is Pass and request.library_navigates and self._injects()):
+            return False
+        if injection.takes_tag(request):
+            return False
+        if request.sent_from is None:  # a referrer policy hides the open page
+            return bool(standing.issued)
+        return not open_page.is_inside(self._gate.room, request)
+
+    def _count_page(self, start: Message, request: Request) -> None:
         traffic = self._gate.room.traffic
-        if traffic and start["status"] == 200 and request.wants_html and not request.is_htmx:
+        if traffic and start["status"] == 200 and request.wants_html and injection.takes_tag(request):
             traffic.pages += 1
+
+    def _injector(self, start: Message, request: Request, send: Send) -> injection.Injector | None:
         if not self._injects():
+            return None
+        if not injection.takes_tag(request) and open_page.is_inside(self._gate.room, request):
             return None
         give_up = functools.partial(self._gave_up, request.scope["path"])
         injector = injection.Injector(start, request, self._gate.url(request, ""), send, give_up)

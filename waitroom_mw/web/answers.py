@@ -8,6 +8,7 @@ from starlette.types import Send
 
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.assets import Asset
+from waitroom_mw.web.front_ends import Library, full_load
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import overriding
 from waitroom_mw.web.page import Notice
@@ -54,6 +55,14 @@ async def respond_notice(
     await respond(request, send, status, body, [*own, NO_STORE, *headers])
 
 
+async def respond_full_load(
+    gate: Gate, request: Request, send: Send, url: str, headers: Sequence[Header], status: int = 409
+) -> None:
+    """Have the browser load `url` as a whole page, in place of what a library was about to swap in."""
+    body, own = full_load(request.library, url, gate.page.text(request)["continue"])
+    await respond(request, send, status, body, [*own, *headers])
+
+
 async def respond_asset(asset: Asset, request: Request, send: Send) -> None:
     lasts = b"31536000, immutable" if request.query("v") == asset.version else b"300"
     headers = [(b"content-type", asset.content_type), (b"cache-control", b"public, max-age=" + lasts)]
@@ -97,10 +106,11 @@ class Answers:
         status, ttl, members = tell(gate, standing)
         headers = _headers(gate, request, standing, status)
         headers.append((b"retry-after", b"%d" % math.ceil(ttl or gate.line.settings.poll_interval[0])))
-        if trip is None and request.is_htmx:
-            back = request.page_named_by(b"hx-current-url") or request.own_url
-            query = trip_back_to(back, request, standing).query()
-            headers.append((b"hx-redirect", gate.url(request, f"wait?{query}").encode()))
+        if library := request.library:
+            url = request.own_url if trip else self._where_to_wait(request, standing)
+            if library is not Library.HTMX:
+                return await self._send_library_to(url, request, send, headers)
+            headers.append((b"hx-redirect", url.encode()))
 
         if trip or request.wants_html:
             order = standing.ticket.time if standing.ticket else 0
@@ -110,6 +120,27 @@ class Answers:
         else:
             body, own = _body(gate, request, standing, members), [JSON]
         return await respond(request, send, gate.site.wait_status, body, own + headers)
+
+    def _where_to_wait(self, request: Request, standing: Standing) -> str:
+        # A library may keep a prefetch's answer for the click, and then it is the full load that joins.
+        if request.speculative or (request.library_navigates and not standing.live):
+            return request.own_url
+        if request.library_navigates:
+            page = request.own_url
+        else:
+            page = request.sent_from or (request.own_url if request.method == "GET" else request.url("/"))
+        return self._gate.url(request, f"wait?{trip_back_to(page, request, standing).query()}")
+
+    async def _send_library_to(self, url: str, request: Request, send: Send, headers: list[Header]) -> None:
+        library, status = request.library, self._gate.site.wait_status
+        if library is Library.TURBO and not request.speculative:
+            # After a form, Turbo loads a page in full only if a redirect has led to it and its status is 200.
+            if url != request.own_url:
+                return await respond(request, send, 303, b"", [(b"location", url.encode()), *headers])
+            status = 200
+        elif library is Library.INERTIA or status < 400:  # Unpoly would cache a success
+            status = 409
+        return await respond_full_load(self._gate, request, send, url, headers, status)
 
     async def ask_again(self, request: Request, send: Send, cookies: Sequence[Header]) -> None:
         """Have the browser repeat a navigation from a page of ours, and so with a Strict cookie."""

@@ -1,4 +1,4 @@
-"""Adding the heartbeat script to an admitted page, near its start, so that the rest streams through."""
+"""Adding the heartbeat script to an admitted page, in its head, so that the rest streams through."""
 
 import re
 import zlib
@@ -9,42 +9,47 @@ from markupsafe import Markup
 from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Send
 
-from waitroom_mw.web import csp
+from waitroom_mw.web import csp, front_ends
 from waitroom_mw.web.assets import ASSETS
+from waitroom_mw.web.markup import Beginning
 from waitroom_mw.web.request import Request
 
-LOOK_AHEAD = 8192  # bytes held back, at most, to find the page's head
+LOOK_AHEAD = 65_536  # bytes held back, at most, to read the page's head
 OFF_THE_LOOP = 16_384  # compressed bytes from which a chunk is recompressed in a thread
 _GZIP = 16 + zlib.MAX_WBITS
-
-_GAP = rb"(?:\s|<!--.*?-->|<\?[^>]*>)*+"
-_TAG = rb"""(?:%s<%s(?:\s(?:[^>"']|"[^"]*"|'[^']*')*+)?>)?"""
-# Anchored at the start, so that it can never match inside a script or a comment. The script goes
-# after a leading charset, which browsers look for in the first 1,024 bytes only.
-_PROLOGUE = re.compile(
-    rb"(\xef\xbb\xbf)?(%s)" % b"".join(_TAG % (_GAP, tag) for tag in (b"!doctype", b"html", b"head", b"body"))
-    + _TAG % (_GAP, rb"meta(?=\s+charset)"),
-    re.IGNORECASE | re.DOTALL,
-)
-_UNFINISHED = re.compile(rb"\xef?\xbb?\xbf?%s(?:<[^>]*|<!--.*)?\Z" % _GAP, re.DOTALL)
-_PAGE_NONCE = re.compile(rb"""<script\s[^>]*?\bnonce=["']?([\w+/=-]+)""", re.IGNORECASE)
+_CONDITIONS = (b"if-none-match", b"if-modified-since")
+_FRAMES = (None, b"document", b"iframe", b"frame")
+_LOOPBACK = re.compile(r"(127\.[\d.]+|\[::1]|(.+\.)?localhost)(:\d+)?")
 
 
 def script_tag(room: str = "default", *, url_prefix: str = "/_waitroom", nonce: str | None = None) -> Markup:
     """The heartbeat script's tag, for a page that cannot have it added, or that uses its API."""
-    return _tag(f"{url_prefix.rstrip('/')}/{room}/", nonce, worker=True)
+    return _tag(f"{url_prefix.rstrip('/')}/{room}/", nonce)
 
 
-def _tag(base_url: str, nonce: str | None, worker: bool) -> Markup:
+def _tag(base_url: str, nonce: str | None, *, worker: bool = True, inside: bool = False) -> Markup:
     extra = Markup(' nonce="{}"').format(nonce) if nonce else Markup()
     if not worker:
         extra += Markup(" data-no-worker")
+    if inside:
+        extra += Markup(" data-inside")
     return Markup('<script src="{}{}"{} defer></script>').format(base_url, ASSETS["waitroom.js"].url, extra)
+
+
+def takes_tag(request: Request) -> bool:
+    """Whether a script in the response would run."""
+    if library := request.library:
+        return front_ends.runs_our_tag(library, request.headers)
+    # A navigation that a service worker passes on keeps its Accept, but has no destination.
+    destination = request.headers.get(b"sec-fetch-dest")
+    return destination in _FRAMES or (destination == b"empty" and request.wants_html)
 
 
 def prepare(request: Request) -> None:
     """Have the app send a page in a form that we can read: as a body, and gzipped if compressed."""
     scope = request.scope
+    if request.method == "GET":  # the browser's copy may be one without the script, so no 304
+        scope["headers"] = [header for header in scope["headers"] if header[0] not in _CONDITIONS]
     if b"gzip" in request.headers.get(b"accept-encoding", b""):
         MutableHeaders(scope=scope)["accept-encoding"] = "gzip"
     if "http.response.pathsend" in (extensions := scope.get("extensions") or {}):
@@ -61,7 +66,6 @@ class Injector:
     ) -> None:
         self._start = start
         self._headers = MutableHeaders(raw=[(name.lower(), value) for name, value in start["headers"]])
-        self._destination = request.headers.get(b"sec-fetch-dest")
         self._request = request
         self._base_url = base_url
         self._send = send
@@ -69,24 +73,20 @@ class Injector:
         self._held: bytes | None = b""
         self._gzipped = self._headers.get("content-encoding", "").lower() == "gzip"
         self._recompress: Callable[[bytes, bool], bytes] | None = None
-        policies = (value.encode("latin-1") for value in self._headers.getlist("content-security-policy"))
-        self._permit = csp.permit(policies, request.headers.get(b"host", b"").lower())
+        self._in_body = request.library is front_ends.Library.HTMX  # it drops the head
 
     def applies(self) -> bool:
         status, headers = self._start["status"], self._headers
         if status in (204, 205, 206) or 300 <= status < 400 or self._request.method == "HEAD":
             return False
-        if self._request.is_htmx or self._destination not in (None, b"document", b"iframe", b"frame"):
-            return False
         if headers.get("content-disposition", "").lower().startswith("attachment"):
             return False
-        encoding = headers.get("content-encoding", "identity").lower()
-        obstacle = self._permit.obstacle
+        encoding, obstacle = headers.get("content-encoding", "identity").lower(), None
         if encoding not in ("identity", "gzip"):
             obstacle = f"it is compressed with {encoding}"
         elif re.search(r"(?i)utf-(16|32)", headers["content-type"]):
             obstacle = "its charset is not compatible with ASCII"
-        if obstacle:
+        if obstacle and takes_tag(self._request):
             self._give_up(obstacle)
         return not obstacle
 
@@ -101,18 +101,13 @@ class Injector:
             return await self._send({**message, "body": await self._encode(body, more)})
 
         body = self._held + body
-        beginning = self._beginning(body)
-        prologue = _PROLOGUE.match(beginning)
-        assert prologue  # every part of it is optional
-        is_page = bool(prologue[2])
-        if more and not is_page and len(body) < LOOK_AHEAD and _UNFINISHED.match(beginning):
+        page = Beginning(self._beginning(body))
+        at = page.start_of_body if self._in_body else page.end_of_head
+        if more and (page.cut_short or at is None) and max(len(body), len(page.html)) < LOOK_AHEAD:
             self._held = body
             return None
-        opened_as_page = (
-            self._destination == b"document" and beginning.lstrip(b"\xef\xbb\xbf \r\n")[:1] == b"<"
-        )
-        if (is_page or opened_as_page) and b"/waitroom.js" not in beginning:
-            body = await self._insert(self._tag_for(beginning), prologue.end(), body, more)
+        if tag := self._tag_for(page, at):
+            body = await self._insert(tag, at or 0, body, more)
         await self._release(self._start)
         return await self._send({**message, "body": body})
 
@@ -128,11 +123,29 @@ class Injector:
         except zlib.error:
             return b"not gzip after all"
 
-    def _tag_for(self, beginning: bytes) -> bytes:
-        # A policy that is set outside this middleware shows only in the page's own scripts.
-        found = _PAGE_NONCE.search(beginning)
-        nonce = self._permit.nonce or (found[1].decode() if found else None)
-        return _tag(self._base_url, nonce, self._permit.worker).encode()
+    def _tag_for(self, page: Beginning, at: int | None) -> bytes | None:
+        request = self._request
+        opened = request.headers.get(b"sec-fetch-dest") == b"document" or (
+            b"upgrade-insecure-requests" in request.headers or request.library_navigates
+        )
+        if not (page.html and (page.is_document or opened)):
+            return None
+        if not self._in_body and page.loads(f"{self._base_url}waitroom.js"):
+            return None
+        policies = [*self._headers.getlist("content-security-policy"), *page.policies]
+        permit = csp.permit(policies, _folder(request, self._base_url))
+        if not takes_tag(request):
+            obstacle = "a script or a service worker fetched it, and would not run ours"
+        elif at is None or not page.is_markup:
+            obstacle = "its HTML does not begin as a page does"
+        elif permit.obstacle:
+            obstacle = permit.obstacle
+        else:
+            # A policy that is set outside this middleware shows only in the page's own scripts.
+            nonce, has_cookie = permit.nonce or page.nonce, not request.cookies_withheld
+            return _tag(self._base_url, nonce, worker=permit.worker, inside=has_cookie).encode()
+        self._give_up(obstacle)
+        return None
 
     async def _insert(self, tag: bytes, at: int, body: bytes, more: bool) -> bytes:
         headers, length = self._headers, self._headers.get("content-length", "")
@@ -158,6 +171,14 @@ class Injector:
         if len(body) < OFF_THE_LOOP:
             return self._recompress(body, more)
         return await anyio.to_thread.run_sync(self._recompress, body, more)
+
+
+def _folder(request: Request, base_url: str) -> csp.Folder:
+    headers = request.headers
+    host = (headers.get(b"x-forwarded-host") or headers.get(b"host", b"")).decode("latin-1").partition(",")[0]
+    # A proxy may not say that it speaks HTTPS, but browsers send Sec-Fetch-* only then, or to this machine.
+    https = request.https or (b"sec-fetch-dest" in headers and not _LOOPBACK.fullmatch(host))
+    return csp.Folder("https" if https else "http", host, base_url)
 
 
 def _recompressor(tag: bytes, at: int) -> Callable[[bytes, bool], bytes]:

@@ -14,13 +14,13 @@ from starlette.types import Message, Receive, Scope
 from waitroom_mw.queue.line import Line
 from waitroom_mw.queue.protocol import End
 from waitroom_mw.runtime.cookies import request_headers
+from waitroom_mw.web import front_ends
 
 SAFE_METHODS = ("GET", "HEAD")
 MAX_URL = 2000
 MAX_BODY = 8192
 BODY_TIME = 10
 DISCARD_TIME = 1
-_PURPOSES = frozenset({b"sec-purpose", b"purpose", b"x-moz", b"x-purpose"})
 _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
 
 
@@ -58,16 +58,23 @@ class Request:
         return _network((self.scope.get("client") or ("",))[0])
 
     @property
-    def is_htmx(self) -> bool:
-        return b"hx-request" in self.headers
+    def library(self) -> front_ends.Library | None:
+        """The navigation library that sent this."""
+        return front_ends.library_of(self.headers)
+
+    @property
+    def library_navigates(self) -> bool:
+        return self.method == "GET" and front_ends.navigates(self.library, self.headers)
+
+    @property
+    def sent_from(self) -> str | None:
+        """The page of this site that was open when this was sent."""
+        return self.page_named_by(b"hx-current-url") or self.page_named_by(b"referer")
 
     @property
     def speculative(self) -> bool:
-        """Nobody is waiting for the answer, so it takes no place and no slot."""
-        if _PURPOSES.isdisjoint(self.headers):
-            return self.method == "HEAD"
-        purposes = b" ".join(self.headers.get(name, b"") for name in _PURPOSES)
-        return self.method == "HEAD" or b"prefetch" in purposes or b"preview" in purposes
+        """Nobody may be waiting for the answer, so it takes no place and no slot."""
+        return front_ends.is_speculative(self.method, self.headers)
 
     @property
     def cross_origin(self) -> bool:
