@@ -170,13 +170,20 @@ def test_a_prefetch_completes_no_visit(open_shop, path):
     assert shop.status().active == 0
 
 
-def test_a_holders_unpoly_clicks_are_activity(open_shop):
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"x-up-version": "3", "x-up-fail-target": "main"},
+        {**HTML, "x-turbo-request-id": "1", "x-sec-purpose": "prefetch"},
+    ],
+)
+def test_a_holders_prefetch_that_a_library_uses_for_the_click_is_activity(open_shop, headers):
     shop = open_shop(heartbeat=None, idle_timeout=20)
     holder = shop.joined()
     holder.get()
     for _ in range(4):
         shop.pass_time(12)
-        assert holder.get(headers={"x-up-version": "3", "x-up-fail-target": "main"}).status_code == 200
+        assert holder.get(headers=headers).status_code == 200
         shop.tick()
 
 

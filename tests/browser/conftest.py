@@ -19,7 +19,7 @@ def chromium():
     with sync_playwright() as playwright:
         flags = [
             "--disable-quic",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *localhost",
         ]
         # The shell is Chromium without its windows, and opens a page on far less CPU.
         path = program(os.environ.get("CHROMIUM", "chromium-headless-shell"))

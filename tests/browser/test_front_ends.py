@@ -145,6 +145,7 @@ def test_a_holder_has_a_heartbeat_and_a_refused_form_gives_the_reason(visit, lib
     room.fill()
     page.get_by_role("button", name="Pay").click()
     expect(page.get_by_text("Nothing was submitted").first).to_be_visible()
+    expect(page.get_by_text("The line was restarted").first).to_be_visible()
     room.drain()
     expect(page).to_have_url(f"{url}/cart")
 
@@ -208,6 +209,16 @@ def test_a_page_that_was_cached_without_the_script_gets_it(site, new_page):
     assert "waitroom.js" not in page.evaluate("fetch('/checkout').then((response) => response.text())")
     page.goto(f"{url}/checkout")
     heartbeat(page)
+
+
+@pytest.mark.parametrize("policy", ["script-src 'nonce-abc'", "default-src *.shop.localhost:* data:"])
+def test_a_policy_in_a_meta_tag_lets_the_script_run(site, new_page, policy):
+    html = PAGE.replace("<title>", f'<meta http-equiv="Content-Security-Policy" content="{policy}"><title>')
+    url, _ = site(build_app(Route("/checkout", lambda request: HTMLResponse(html))))
+    page = new_page()
+    with page.expect_response("**/alive") as alive:
+        page.goto(f"{url.replace('127.0.0.1', 'www.shop.localhost')}/checkout")
+    assert alive.value.headers["waitroom-status"] == "pass"
 
 
 @pytest.mark.parametrize(

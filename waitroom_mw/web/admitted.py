@@ -10,7 +10,6 @@ from waitroom_mw.queue.protocol import End, Extend, Pass, Reason
 from waitroom_mw.runtime.caching import RESPONSE_STARTS, private, revalidated
 from waitroom_mw.web import injection, open_page
 from waitroom_mw.web.answers import NO_STORE, respond_full_load
-from waitroom_mw.web.front_ends import Library
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import overriding
 from waitroom_mw.web.request import Request
@@ -48,8 +47,8 @@ class Admitted:
                 headers = [NO_STORE, *standing.cookies]
                 await respond_full_load(self._gate, request, send, request.own_url, headers)
                 return
-            if holder and request.library is Library.UNPOLY:
-                line.still_engaged(holder)  # its clicks were taken for preloads, which are no activity
+            if holder and request.library and request.speculative:
+                line.still_engaged(holder)  # a click will use this answer, and send no request
             if may_be_page and self._injects() and injection.takes_tag(request):
                 injection.prepare(request)
         visit = request.scope[SCOPE_KEY] = (
