@@ -1,5 +1,6 @@
 """Nobody pays twice or loses a form, whatever the network does, and each notice is true."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,14 +11,26 @@ from starlette.staticfiles import StaticFiles
 
 from tests.support.proxy import Proxy
 from tests.support.shop import PAGE, build_app
-from waitroom_mw import WaitingRoomMiddleware
+from waitroom_mw import WaitingRoomMiddleware, script_tag
 from waitroom_mw.testing import RoomTester
 
-HTMX = PAGE.replace("</head>", '<script src="/static/htmx-2.min.js"></script></head>').replace(
-    'method="post" action="/checkout/pay"', 'hx-post="/checkout/pay" hx-target="h1"'
-)
+
+def with_library(script, form='method="post" action="/checkout/pay"'):
+    page = PAGE.replace("</head>", f'<script src="/npm/{script}"></script></head>')
+    return page.replace('method="post" action="/checkout/pay"', form)
+
+
+HTMX_FORM = 'hx-post="/checkout/pay" hx-target="h1"'
+FRONT_ENDS = {
+    "native": PAGE,
+    "htmx-2": with_library("htmx-2/dist/htmx.js", HTMX_FORM),
+    "htmx-4": with_library("htmx-4/dist/htmx.js", HTMX_FORM),
+    "turbo": with_library("@hotwired/turbo/dist/turbo.es2017-umd.js"),
+    "unpoly": with_library("unpoly/unpoly.js", 'method="post" action="/checkout/pay" up-target="h1"'),
+}
 META_POLICY = PAGE.replace(
-    "<title>", """<meta http-equiv="Content-Security-Policy" content="connect-src 'none'"><title>"""
+    "<title>",
+    f"""<meta http-equiv="Content-Security-Policy" content="connect-src 'none'">{script_tag()}<title>""",
 )
 SAFARI_15 = """delete AbortSignal.timeout; delete Array.prototype.at;
     delete HTMLFormElement.prototype.requestSubmit; delete SubmitEvent.prototype.submitter"""
@@ -31,7 +44,7 @@ def shop(serve, new_page):
     def shop(html=PAGE, page=None, ready="waitroom.state", **options):
         app = build_app(
             Route("/checkout", lambda request: HTMLResponse(html)),
-            Mount("/static", StaticFiles(packages=[("django_htmx", "static/django_htmx")])),
+            Mount("/npm", StaticFiles(directory=Path(__file__).parent / "node_modules")),
         )
         options = {"paths": ["/checkout"], "capacity": 1, "poll_interval": 1, "heartbeat": 1, **options}
         proxy = Proxy(WaitingRoomMiddleware(app, **options))
@@ -62,6 +75,7 @@ CLICK_TWICE = """async (pause) => {
     const pay = document.querySelector("button");
     pay.click();
     await new Promise((resolve) => setTimeout(resolve, pause));
+    pay.disabled = false; // Turbo disables it, but not the form's other buttons or the Enter key
     pay.click();
     return document.querySelector(".waitroom-notice")?.textContent;
 }"""
@@ -79,13 +93,14 @@ def run_out_of_time(shop):
     expect(shop.notice).to_contain_text("Your time ran out")
 
 
-@pytest.mark.parametrize("html", [PAGE, HTMX], ids=["native", "htmx"])
-def test_a_double_click_sends_one_post(shop, html):
-    shop = shop(html)
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+def test_a_double_click_sends_one_post(shop, front_end):
+    shop = shop(FRONT_ENDS[front_end])
     shop.proxy.under, shop.proxy.hangs = "/checkout/pay", True
     shop.page.evaluate(CLICK_TWICE, 100)
     shop.proxy.hangs = False
-    expect_paid(shop)
+    shop.page.wait_for_function("() => window.waitroom?.state?.reason === 'completed'")
+    assert (shop.payments(), shop.proxy.posts) == (PAID, ["/checkout/pay"])
 
 
 def test_a_later_repeat_is_left_to_the_visitor(shop):
@@ -107,7 +122,7 @@ def test_a_form_that_the_page_cancelled_is_usable_again(shop):
 
 
 def test_an_htmx_form_can_be_sent_after_a_failure_but_not_unasked_after_paying(shop):
-    shop = shop(HTMX)
+    shop = shop(FRONT_ENDS["htmx-2"])
     shop.proxy.under, shop.proxy.status = "/checkout/pay", 502
     with shop.page.expect_event("requestfinished", lambda request: request.url.endswith("/pay")):
         shop.click("Pay")
@@ -237,6 +252,30 @@ def test_a_page_is_told_that_its_pass_has_gone_elsewhere(shop):
     expect(shop.notice).to_contain_text("another device")
     shop.page.evaluate("dispatchEvent(new Event('online'))")  # which must not take a new place
     assert shop.page.evaluate("waitroom.complete()")["reason"] == "left"
+
+
+def test_a_second_purchase_from_a_receipt_keeps_what_was_typed(shop):
+    shop = shop()
+    shop.page.evaluate("waitroom.complete()")
+    shop.room.fill()
+    shop.page.goto(f"{shop.url}/checkout")
+    shop.page.get_by_label("Card").fill("4242")
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("Your position is 1")
+    shop.room.drain()
+    expect_paid(shop)
+
+
+def test_a_visitor_without_cookies_is_told_on_the_first_page_and_can_still_pay(shop):
+    shop = shop(capacity=3)
+    shop.proxy.drops_cookies = True
+    shop.page.reload()
+    expect(shop.notice).to_contain_text("If cookies are blocked")
+    shop.page.get_by_label("Card").fill("4242")
+    shop.click("Pay")
+    expect_paid(shop)
+    shop.room.fill()
+    assert shop.page.evaluate("waitroom.wait().catch((error) => error.message)") == "Cookies are blocked"
 
 
 def test_wait_rejoins_when_the_server_no_longer_knows_the_ticket(shop):

@@ -12,6 +12,7 @@ class Proxy:
         self.delay = 0  # each way, in seconds
         self.hangs = False
         self.status = None
+        self.drops_cookies = False
         self.posts = []  # the paths of those that came for the app itself
 
     async def __call__(self, scope, receive, send):
@@ -19,6 +20,8 @@ class Proxy:
             return await self.app(scope, receive, send)
         if scope["method"] == "POST" and not scope["path"].startswith("/_waitroom"):
             self.posts.append(scope["path"])
+        if self.drops_cookies:
+            scope["headers"] = [header for header in scope["headers"] if header[0] != b"cookie"]
         if not scope["path"].startswith(self.under):
             return await self.app(scope, receive, send)
 

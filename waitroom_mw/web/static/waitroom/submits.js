@@ -38,7 +38,7 @@ function trackSubmitters() {
   };
 }
 
-// A submit that the page cancels is on its way only if htmx or Turbo says so. Any other is the page's affair.
+// A submit that the page cancels is on its way only if a library says so. Any other is the page's affair.
 function trackRequests(client, onFinished) {
   let submits = new WeakMap(); // the latest event of each form
   const byLibrary = new WeakSet();
@@ -53,6 +53,15 @@ function trackRequests(client, onFinished) {
   const listen = (name, listener) => addEventListener(name, (event) => listener(event.detail, event), true);
   listen("turbo:submit-start", ({ formSubmission }) => byLibrary.add(formSubmission.formElement));
   listen("turbo:submit-end", ({ formSubmission }) => finished(formSubmission.formElement));
+  listen("up:request:load", (_, { request }) => {
+    const form = request.origin?.closest("form");
+    if (!form || request.method === "GET") return;
+    byLibrary.add(form);
+    request.catch(() => {}).then(() => finished(form));
+  });
+  // htmx 4, and then htmx 2.
+  listen("htmx:before:request", ({ ctx }) => byLibrary.add(ctx.sourceElement));
+  listen("htmx:finally:request", ({ ctx }) => finished(ctx.sourceElement));
   listen("htmx:beforeSend", ({ elt, xhr }) => {
     byLibrary.add(elt);
     xhr.addEventListener("loadend", () => finished(elt));
