@@ -7,7 +7,7 @@ from tests.support.command import fails, succeeds
 from tests.support.processes import Uvicorn, free_port
 from tests.support.shop import SECRET
 from waitroom_mw import Settings
-from waitroom_mw.queue import typed
+from waitroom_mw.display import typed
 from waitroom_mw.simulator import Crowd, simulate
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from waitroom_mw.queue.line import BATCH
+from waitroom_mw.queue.client import BATCH
 from waitroom_mw.queue.protocol import Ask, Intent, Pass
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.sale.ranks import Lottery

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import on_embedded
-from waitroom_mw.web.languages import Languages
+from waitroom_mw.display.languages import Languages
 from waitroom_mw.web.page import eta_text
 
 

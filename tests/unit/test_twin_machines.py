@@ -9,6 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
+from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.machine import OVERDUE
 from waitroom_mw.queue.protocol import (
     Ask,
@@ -63,8 +64,8 @@ class Twins(RuleBasedStateMachine):
 
     def empty_stores(self):
         backend = Backend.open(self.url, uuid.uuid4().hex, self.clock)
-        self.python = EmbeddedStore(self.clock, {}, "room", SWEEP)
-        self.lua = RedisStore(backend, Breaker(backend.redis, "test"), "room", SWEEP)
+        self.python = EmbeddedStore(self.clock, {}, LineId("room"), SWEEP)
+        self.lua = RedisStore(backend, Breaker(backend.redis, "test"), LineId("room"), SWEEP)
 
     def call(self, *operations, **fields):
         self.spare_epoch += 1

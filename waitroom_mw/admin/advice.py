@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from waitroom_mw.admin.history import mean_seconds
+from waitroom_mw.display.charts import duration
 from waitroom_mw.room import Status
 from waitroom_mw.room.traffic import Counts
-from waitroom_mw.web.charts import duration
 
 ENOUGH = 10  # visits or pages, before anything is concluded
 MARGIN = 30

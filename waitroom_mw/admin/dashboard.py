@@ -6,13 +6,13 @@ from typing import Any
 
 from waitroom_mw.admin.history import Interval, Sample
 from waitroom_mw.admin.reading import Reading
-from waitroom_mw.queue import typed
+from waitroom_mw.display import typed
+from waitroom_mw.display.assets import CHART_STYLE, load_assets
+from waitroom_mw.display.charts import Chart, chart, duration
+from waitroom_mw.display.templating import environment
 from waitroom_mw.runtime.options import iso
-from waitroom_mw.web.assets import ASSETS, load_assets
-from waitroom_mw.web.charts import Chart, chart, duration
-from waitroom_mw.web.templating import environment
 
-STATIC = load_assets("waitroom_mw.admin") | {"chart.css": ASSETS["chart.css"]}
+STATIC = load_assets("waitroom_mw.admin") | {"chart.css": CHART_STYLE}
 HEADERS = (
     (b"content-type", b"text/html; charset=utf-8"),
     (b"cache-control", b"no-store"),

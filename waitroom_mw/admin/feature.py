@@ -10,9 +10,9 @@ from waitroom_mw.admin import api, dashboard
 from waitroom_mw.admin.access import Access, Role, checked_token
 from waitroom_mw.admin.history import History
 from waitroom_mw.admin.reading import Reading, forms_of
+from waitroom_mw.display import typed
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.feature import Feature, Host, Route
-from waitroom_mw.queue import typed
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.tasks import Job

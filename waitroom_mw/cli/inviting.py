@@ -12,7 +12,7 @@ from waitroom_mw.cli.targets import (
     token_option,
     url_option,
 )
-from waitroom_mw.queue import typed
+from waitroom_mw.display import typed
 from waitroom_mw.sale import invitation_link
 
 

@@ -15,8 +15,8 @@ from waitroom_mw import simulator
 from waitroom_mw.cli.output import table
 from waitroom_mw.cli.scenarios import F, scenario_options, take_scenario
 from waitroom_mw.cli.targets import prefix_option
-from waitroom_mw.queue import typed
-from waitroom_mw.queue.settings import NAMES, TIMES, Settings
+from waitroom_mw.display import typed
+from waitroom_mw.queue.settings import NAMES, Settings
 from waitroom_mw.runtime import options
 from waitroom_mw.simulator import Crowd, Report, showing
 
@@ -63,7 +63,7 @@ def report_options(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")(html(command))
 
 
-_ROOM = {name: "The room's setting." for name in NAMES if name not in TIMES}
+_ROOM = {name: "The room's setting." for name in NAMES if name not in typed.TIMES}
 
 
 @click.command()

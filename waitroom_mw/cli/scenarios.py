@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from waitroom_mw.display import typed
 from waitroom_mw.monitoring.governor import Governor
-from waitroom_mw.queue import typed
 from waitroom_mw.runtime import options
 from waitroom_mw.simulator import App, Scenario
 

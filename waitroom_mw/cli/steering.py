@@ -11,10 +11,10 @@ import click
 
 from waitroom_mw.cli.output import table
 from waitroom_mw.cli.targets import Target, all_rooms, the_room, with_target
+from waitroom_mw.display import typed
+from waitroom_mw.display.charts import duration
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.queue import typed
 from waitroom_mw.runtime.options import iso
-from waitroom_mw.web.charts import duration
 
 COMMANDS: list[click.Command] = []
 WATCH_EVERY = 2

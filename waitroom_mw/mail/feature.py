@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from waitroom_mw.display.languages import Languages
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Feature, Host, Panel
 from waitroom_mw.mail import addresses
@@ -27,7 +28,6 @@ from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.tasks import Job
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import Endpoint, Proceed
-from waitroom_mw.web.languages import Languages
 from waitroom_mw.web.standing import Arrival, Standing
 from waitroom_mw.web.tickets import Token
 

@@ -12,12 +12,12 @@ from urllib.parse import quote
 
 import jinja2
 
+from waitroom_mw.display.languages import DEFAULT, Languages
+from waitroom_mw.display.templating import environment
 from waitroom_mw.mail.links import Link, Links
 from waitroom_mw.mail.registry import KEPT, LEAD, Kind, Registration
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
-from waitroom_mw.web.languages import DEFAULT, Languages
-from waitroom_mw.web.templating import environment
 
 # Not every server takes 8-bit bodies, and a link in a header works only if it is left unfolded.
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
@@ -31,7 +31,7 @@ class Letters:
         self.sender = sender
         self._links, self._languages = links, languages
         try:
-            self._jinja = environment("waitroom_mw.mail", folder)
+            self._jinja = environment("waitroom_mw.mail", folder, mail=True)
             if folder is not None:
                 os.listdir(os.path.expanduser(folder))
             sample = Registration("", "", 0, 0, "", DEFAULT, "/", "", 0, 0)

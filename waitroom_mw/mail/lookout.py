@@ -10,8 +10,8 @@ from itertools import accumulate, pairwise
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.events import Admitted, Completed, Event, Left, VisitEvent
 from waitroom_mw.mail.registry import CALLED, LEAD, Registration, Registry, key_of
-from waitroom_mw.queue.line import Line
-from waitroom_mw.queue.protocol import Ask, Gone, Intent, Peek, Reason, Sight, Where
+from waitroom_mw.queue.client import LineClient
+from waitroom_mw.queue.protocol import Ask, Gone, Intent, Location, Peek, Reason, Where
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.table import Table
 
@@ -72,7 +72,7 @@ class Lookout:
                 room, ranks = registry.line(key), registry.ranks(key)
                 if size := await ranks.size():
                     await room.line.refresh()
-                    room.line.view.outlook.excused = await registry.tally(key)
+                    room.line.view.estimator.excused = await registry.tally(key)
                     self._absent.put(room.name, absent := await _sample(room.line, ranks, size))
                     await self._call_the_front(key, room.line, absent)
                 else:
@@ -85,14 +85,14 @@ class Lookout:
         sight, absent = await _peek(room.line, it.visit_id, it.rank), self._absent.get(room.name) or Absent()
         return _seconds_left(room.line, sight.ahead + absent.before_rank(it.rank))
 
-    async def _call_the_front(self, key: str, line: Line, absent: Absent) -> None:
+    async def _call_the_front(self, key: str, line: LineClient, absent: Absent) -> None:
         ranks, count, seen = self._registry.ranks(key), 1, 0
         while seen < CALLS_A_ROUND and (rows := await ranks.rows(count, low=0)):
             if not all(await asyncio.gather(*(self._settle(key, line, absent, row.key) for row in rows))):
                 return
             count, seen = min(100, 4 * count), seen + len(rows)
 
-    async def _settle(self, key: str, line: Line, absent: Absent, visit_id: str) -> bool:
+    async def _settle(self, key: str, line: LineClient, absent: Absent, visit_id: str) -> bool:
         """Call a visitor whose turn is near, or forget one who has no more use for it. False if neither."""
         registry = self._registry
         it = await registry.get(visit_id)
@@ -108,7 +108,7 @@ class Lookout:
         return True
 
 
-async def _present_ahead(line: Line, it: Registration) -> int | None:
+async def _present_ahead(line: LineClient, it: Registration) -> int | None:
     """None if the visitor no longer waits."""
     sight, answer = await asyncio.gather(
         _peek(line, it.visit_id, it.rank), line.send(Ask(it.visit_id, Intent.LOOK, it.order, it.rank))
@@ -118,15 +118,15 @@ async def _present_ahead(line: Line, it: Registration) -> int | None:
     return None if over or sight.where in (Where.HOLDING, Where.LAPSED) else sight.ahead
 
 
-def _seconds_left(line: Line, ahead: int) -> int | None:
+def _seconds_left(line: LineClient, ahead: int) -> int | None:
     if line.phase != "open":
         return 0 if line.phase == "everyone" else None
     has_slot = ahead < line.settings.capacity - line.view.snapshot.active
     waits_for_the_rate = ahead and line.settings.admit_per_minute
-    return 0 if has_slot and not waits_for_the_rate else line.view.outlook.eta(ahead + 1)
+    return 0 if has_slot and not waits_for_the_rate else line.view.estimator.eta(ahead + 1)
 
 
-async def _sample(line: Line, ranks: Table, size: int) -> Absent:
+async def _sample(line: LineClient, ranks: Table, size: int) -> Absent:
     async def one(start: int, end: int) -> list[tuple[int, int, int]]:
         for visit_id, score, _ in await ranks.rows(1, skip=(start + end) // 2):
             sight = await _peek(line, visit_id, score % CALLED)
@@ -146,8 +146,8 @@ def _strides(size: int) -> Iterator[int]:
     yield size
 
 
-async def _peek(line: Line, visit_id: str, rank: int) -> Sight:
+async def _peek(line: LineClient, visit_id: str, rank: int) -> Location:
     sight = await line.send(Peek(visit_id, rank))
-    if not isinstance(sight, Sight):
+    if not isinstance(sight, Location):
         raise StoreUnavailableError("Redis is unavailable to the line")
     return sight

@@ -8,19 +8,19 @@ from typing import Any
 from markupsafe import Markup
 from starlette.types import Send
 
+from waitroom_mw.display.assets import load_assets
+from waitroom_mw.display.languages import Languages
+from waitroom_mw.display.templating import environment
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.mail.links import Link, Links
 from waitroom_mw.mail.registry import Registry
 from waitroom_mw.mail.signup import Outcome, sign_up, way_back
 from waitroom_mw.queue.protocol import Pass, Reason
 from waitroom_mw.web.answers import redirect, respond_asset, respond_error, respond_json, respond_notice
-from waitroom_mw.web.assets import load_assets
 from waitroom_mw.web.gate import POLL, Gate
 from waitroom_mw.web.hooks import Endpoint
-from waitroom_mw.web.languages import Languages
 from waitroom_mw.web.page import Notice
 from waitroom_mw.web.request import SAFE_METHODS, Request
-from waitroom_mw.web.templating import environment
 from waitroom_mw.web.tickets import Token
 from waitroom_mw.web.trip import Trip
 

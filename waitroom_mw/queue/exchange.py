@@ -9,7 +9,7 @@ from typing import TypeAlias
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
-from waitroom_mw.queue.protocol import FOREVER, Answer, Call, Configure, Limits, Operation, Reply
+from waitroom_mw.queue.protocol import FOREVER, Call, Configure, Limits, Operation, Reply, Result
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.breaker import ScriptError
@@ -18,7 +18,7 @@ from waitroom_mw.runtime.clock import Clock
 logger = logging.getLogger("waitroom_mw")
 
 Edit: TypeAlias = Callable[[Document], Document]
-Listener: TypeAlias = Callable[[Call, Reply, float], None]
+OnReply: TypeAlias = Callable[[Call, Reply, float], None]
 
 ATTEMPTS = 8
 FORGET_AFTER = 1800  # seconds; the line of a key may be removed after twice that without a call
@@ -31,7 +31,7 @@ class Exchange:
     So no worker ever admits by stale settings, and an edit cannot overwrite another.
     """
 
-    def __init__(self, store: Store, own: Document, view: View, clock: Clock, heard: Listener) -> None:
+    def __init__(self, store: Store, own: Document, view: View, clock: Clock, heard: OnReply) -> None:
         self.own = self.document = own
         """As it is stored, and as it applies: the two differ for the line of a key."""
         self.failing = False
@@ -61,7 +61,7 @@ class Exchange:
 
     def limits(self, document: Document) -> Limits:
         view = self._view
-        return pacing.limits(document, view.seconds(), view.snapshot.waiting, view.outlook.outflow)
+        return pacing.limits(document, view.seconds(), view.snapshot.waiting, view.estimator.outflow)
 
     async def remove(self) -> bool:
         """Delete the line if nobody is in it, and no operator has set anything for it."""
@@ -84,11 +84,11 @@ class Exchange:
         engaged: Sequence[str] = (),
         edit: Edit | None = None,
         reset: bool = False,
-    ) -> list[Answer]:
+    ) -> list[Result]:
         epoch, revision, agreed, unsaved = self._view.snapshot.epoch, self._revision, self.own, False
         for attempt in range(ATTEMPTS):
             document = edit(agreed) if edit else agreed
-            saving: list[Operation] = []
+            saving: list[Configure] = []
             if unsaved or edit or reset:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
             applied = self.document if document is self.own else self._applied(document)
@@ -111,7 +111,7 @@ class Exchange:
         document: Document,
         revision: int,
         engaged: Sequence[str],
-        operations: Sequence[Operation],
+        operations: Sequence[Operation | Configure],
         attempt: int,
     ) -> Reply:
         sent_at, memory = self._clock.monotonic(), self._view.memory(revision)

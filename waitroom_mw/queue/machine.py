@@ -13,7 +13,6 @@ from waitroom_mw.queue.protocol import (
     FEED,
     TOKEN,
     UNLIMITED,
-    Answer,
     Ask,
     Call,
     Configure,
@@ -22,14 +21,15 @@ from waitroom_mw.queue.protocol import (
     Full,
     Gone,
     Intent,
+    Location,
     Move,
     Operation,
     Pass,
     Peek,
     Reason,
     Reply,
+    Result,
     Return,
-    Sight,
     Snapshot,
     Totals,
     Wait,
@@ -69,7 +69,7 @@ class Machine(State):
         self._sweep_places()
         return self._reply(call, [self._apply(operation) for operation in call.operations])
 
-    def _apply(self, operation: Operation) -> Answer:
+    def _apply(self, operation: Operation | Configure) -> Result:
         match operation:
             case Ask():
                 return self._ask(*operation)
@@ -88,7 +88,7 @@ class Machine(State):
 
     # Operations
 
-    def _ask(self, id: str, intent: Intent, order: int, rank: int, proof: int) -> Answer:
+    def _ask(self, id: str, intent: Intent, order: int, rank: int, proof: int) -> Result:
         order = order or self.next_stamp()
         if order <= self.floor:
             return Gone(Reason.RESET)
@@ -124,13 +124,13 @@ class Machine(State):
             return Gone(Reason.EXPIRED)
         return self._take_turn(id, intent, order, rank or order, first, placed)
 
-    def _extend(self, id: str, age: int, hold: int) -> Answer:
+    def _extend(self, id: str, age: int, hold: int) -> Result:
         lease = self._lease(id)
         if lease is None:  # late news revives nothing
             return Gone(Reason.EXPIRED)
         return self._pass(id, 0, self._renew(id, lease, self.now - age, hold, came_back=not hold), fresh=0)
 
-    def _return(self, id: str) -> Answer:
+    def _return(self, id: str) -> Result:
         lease = self._lease(id)
         if lease is not None and lease // 2 > self.now + self.limits.idle_longest:
             finish_by = min(lease // 2, self.now + min(AFTER_HOLD, self.limits.max_stay))
@@ -138,7 +138,7 @@ class Machine(State):
             self.leases.add(id, (self.now + self._idle_timeout()) * 2 + 1)
         return self._extend(id, 0, 0)
 
-    def _end(self, id: str, reason: Reason) -> Answer:
+    def _end(self, id: str, reason: Reason) -> Result:
         if (lease := self._lease(id)) is not None:
             self._free(id, counts=reason == Reason.COMPLETED or lease % 2 == 1, handed_back=True)
         elif self.lapsed.score(id) is None:
@@ -153,7 +153,7 @@ class Machine(State):
         self._finish(id, reason)
         return Gone(reason)
 
-    def _peek(self, id: str, rank: int, skip: int) -> Answer:
+    def _peek(self, id: str, rank: int, skip: int) -> Result:
         ahead, where = self.present.rank(id), Where.NOWHERE
         if ahead is not None:
             where = Where.PRESENT
@@ -165,9 +165,9 @@ class Machine(State):
             where = Where.AWAY
         before = self.present.count(rank)
         skipped = self.present.range(before + skip - 1, before + skip) if skip else []
-        return Sight(where, before if ahead is None else ahead, skipped[0][0] if skipped else 0)
+        return Location(where, before if ahead is None else ahead, skipped[0][0] if skipped else 0)
 
-    def _move(self, id: str, to: str, order: int, rank: int) -> Answer:
+    def _move(self, id: str, to: str, order: int, rank: int) -> Result:
         if (lease := self._lease(id)) is not None:
             self.leases.remove(id)
             self.leases.add(to, lease)
@@ -179,7 +179,7 @@ class Machine(State):
         self._finish(id, Reason.LEFT)
         return self._ask(to, Intent.VOUCH, order, rank, 0)
 
-    def _configure(self, document: str, revision: int, reset: bool) -> Answer:
+    def _configure(self, document: str, revision: int, reset: bool) -> Result:
         self.document, self.revision = document, revision
         if reset:
             for part in (self.places, self.present, self.leases, self.admitted, self.lapsed, self.ended):
@@ -193,7 +193,7 @@ class Machine(State):
 
     def _take_turn(
         self, id: str, intent: Intent, order: int, rank: int, first: int | None, placed: bool
-    ) -> Answer:
+    ) -> Result:
         """Admit a live ticket, or keep its place. `first` is its first admission, if it lapsed."""
         if first is not None:
             rank = FRONT + first
@@ -272,7 +272,7 @@ class Machine(State):
         self.leases.add(id, lease)
         return self._pass(id, order, lease, fresh=1)
 
-    def _restore_holder(self, id: str, order: int, proof: int, vouched: bool) -> Answer:
+    def _restore_holder(self, id: str, order: int, proof: int, vouched: bool) -> Result:
         """Believe a proof of admission. Whoever was really inside shows it within one longest poll."""
         first = self.now - max(0, self.limits.max_stay - (proof - self.time))
         if vouched or self.now < self.lost_at + self.limits.poll_longest:
@@ -381,7 +381,7 @@ class Machine(State):
         expired = self.places.count((self.now - self.limits.retention + OVERDUE + 1000) * TTLS - 1)
         self.places.drop_first(self._bounded(min(expired, total - len(self.present)), self._bound))
 
-    def _reply(self, call: Call, answers: list[Answer] | None) -> Reply:
+    def _reply(self, call: Call, answers: list[Result] | None) -> Reply:
         away, regained, news = self._overdue(), self.present.count(0), self.ended.count(call.memory.stamp)
         head = self.present.range(regained, regained + 1)
         ended = self.ended.range(news, news + FEED) if call.memory.stamp else []

@@ -8,7 +8,6 @@ from waitroom_mw.queue.passes import Passes
 from waitroom_mw.queue.protocol import (
     TOKEN,
     UNLIMITED,
-    Answer,
     Ask,
     End,
     Extend,
@@ -17,10 +16,11 @@ from waitroom_mw.queue.protocol import (
     Intent,
     Limits,
     Move,
+    Operation,
     Pass,
     Peek,
     Reason,
-    Request,
+    Result,
     Return,
     Wait,
 )
@@ -50,7 +50,7 @@ class Fallback:
         self._defer = defer
         self._last_order = 0
 
-    def answer(self, operation: Request, limits: Limits) -> Answer:
+    def answer(self, operation: Operation, limits: Limits) -> Result:
         if isinstance(operation, Peek | Move | Return):
             return Full()
         if isinstance(operation, Ask):
@@ -65,7 +65,7 @@ class Fallback:
         self._passes.mark_ended(operation.id, operation.reason)
         return Gone(operation.reason)
 
-    def _ask(self, ask: Ask, limits: Limits) -> Answer:
+    def _ask(self, ask: Ask, limits: Limits) -> Result:
         now = self._view.time()
         if 0 < ask.order <= self._view.snapshot.floor:
             return Gone(Reason.RESET)

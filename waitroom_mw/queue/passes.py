@@ -19,13 +19,13 @@ class Passes:
         self.engaged: dict[object, str] = {}
         """Each open response and WebSocket, with the id of its holder."""
         self._clock = clock
-        self._held: Recent[str, tuple[float, float]] = Recent(LIMIT)  # id: ends of lease and of stay
+        self.held: Recent[str, tuple[float, float]] = Recent(LIMIT)  # id: ends of lease and of stay
         self._ended: Recent[str, tuple[int, float]] = Recent(ENDED_LIMIT)  # id: reason, and when
         self._active: dict[str, float] = {}  # id of a cached pass: latest activity that is still to send
 
     def holds(self, id: str, active: bool) -> bool:
         """Whether the pass is certain. Under a manual clock none is, so activity is sent at once."""
-        entry = self._held.get(id)
+        entry = self.held.get(id)
         if entry is None or self._clock.manual:
             return False
         now = self._clock.monotonic()
@@ -36,31 +36,31 @@ class Passes:
         return True
 
     def known(self, id: str, active: bool) -> Pass | None:
-        if id not in self._held or not self.holds(id, active):
+        if id not in self.held or not self.holds(id, active):
             return None
-        (lease_ends, stay_ends), now = self._held[id], self._clock.monotonic()
+        (lease_ends, stay_ends), now = self.held[id], self._clock.monotonic()
         return Pass(0, int((lease_ends - now) * 1000), int((stay_ends - now) * 1000))
 
     def remember(self, id: str, answer: Pass, at: float) -> None:
-        self._held.put(id, (at + answer.lease / 1000, at + answer.stay / 1000))
+        self.held.put(id, (at + answer.lease / 1000, at + answer.stay / 1000))
 
     def forget(self, id: str) -> None:
-        self._held.pop(id, None)
+        self.held.pop(id, None)
 
     def forget_all(self) -> None:
-        self._held.clear()
+        self.held.clear()
 
     def last_known(self, id: str) -> tuple[float, float] | None:
         """Seconds left of the lease and the stay, for a pass that was live at the last contact."""
-        entry, now = self._held.get(id), self._clock.monotonic()
+        entry, now = self.held.get(id), self._clock.monotonic()
         return (entry[0] - now, entry[1] - now) if entry and entry[0] > self.heard_at else None
 
     def ids(self) -> list[str]:
         """Of the passes that were live at the last contact."""
-        return [id for id, (lease_ends, _) in list(self._held.items()) if lease_ends > self.heard_at]
+        return [id for id, (lease_ends, _) in list(self.held.items()) if lease_ends > self.heard_at]
 
     def prune(self) -> None:
-        for id, (lease_ends, _) in list(islice(self._held.items(), 1000)):
+        for id, (lease_ends, _) in list(islice(self.held.items(), 1000)):
             if lease_ends < self.heard_at:
                 self.forget(id)
 
@@ -87,6 +87,6 @@ class Passes:
         if everything:
             due, self._active = self._active, {}
         else:
-            short = [id for id in self._active if self._held.get(id, (0,))[0] < now + 2 * MARGIN]
+            short = [id for id in self._active if self.held.get(id, (0,))[0] < now + 2 * MARGIN]
             due = {id: self._active.pop(id) for id in short}
         return [Extend(id, int((now - at) * 1000)) for id, at in due.items()]

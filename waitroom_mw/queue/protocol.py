@@ -113,8 +113,7 @@ class Return(NamedTuple):
     id: str
 
 
-Request: TypeAlias = Ask | Extend | End | Peek | Move | Return
-Operation: TypeAlias = Request | Configure
+Operation: TypeAlias = Ask | Extend | End | Peek | Move | Return
 
 
 class Wait(NamedTuple):
@@ -153,7 +152,7 @@ class Where(IntEnum):
     LAPSED = 4
 
 
-class Sight(NamedTuple):
+class Location(NamedTuple):
     where: int
     ahead: int
     """Present visitors."""
@@ -161,7 +160,7 @@ class Sight(NamedTuple):
     """The rank of the last one skipped; 0 if the line is shorter."""
 
 
-Answer: TypeAlias = Wait | Pass | Gone | Full | Sight
+Result: TypeAlias = Wait | Pass | Gone | Full | Location
 
 
 class Memory(NamedTuple):
@@ -195,7 +194,7 @@ class Call(NamedTuple):
     """False for a caller who serves no visitors, such as an operator's tool. It moves no clock."""
     room_born: int = 0
     """For the line of a key, which may be made long after its room: the room's `born`."""
-    operations: Sequence[Operation] = ()
+    operations: Sequence[Operation | Configure] = ()
 
 
 class Totals(NamedTuple):
@@ -247,7 +246,7 @@ class Snapshot(NamedTuple):
 class Reply(NamedTuple):
     snapshot: Snapshot
     totals: Totals
-    answers: list[Answer] | None
+    answers: list[Result] | None
     """None if the call was refused, for stale settings or for being stalled."""
     document: str
     """The stored settings, where the call was refused."""

@@ -67,7 +67,6 @@ class Settings:
 
 
 NAMES = tuple(each.name for each in dataclasses.fields(Settings))
-TIMES = ("opens_at", "closes_at")
 
 
 def _shortest_and_longest(option: str, value: object, low: float, high: float) -> tuple[float, float]:

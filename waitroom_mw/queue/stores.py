@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable
 from typing import Protocol
 
+from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.machine import SWEEP, Machine
 from waitroom_mw.queue.protocol import (
-    Answer,
     Ask,
     Call,
     Configure,
@@ -15,12 +15,13 @@ from waitroom_mw.queue.protocol import (
     Extend,
     Full,
     Gone,
+    Location,
     Move,
     Pass,
     Peek,
     Reply,
+    Result,
     Return,
-    Sight,
     Snapshot,
     Totals,
     Wait,
@@ -33,7 +34,7 @@ _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua", frees_memory=T
 _REMOVE = Script("waitroom_mw.queue", "remove.lua", frees_memory=True)
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
 _OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6, Return: 7}
-_ANSWERS: tuple[Callable[..., Answer], ...] = (Wait, Pass, Gone, Full, Sight)
+_ANSWERS: tuple[Callable[..., Result], ...] = (Wait, Pass, Gone, Full, Location)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -51,7 +52,9 @@ class EmbeddedStore:
     timeout = 0.0
     _lock = threading.Lock()  # TestClient runs event loops in threads
 
-    def __init__(self, clock: Clock, machines: dict[str, Machine], line: str, sweep: int = SWEEP) -> None:
+    def __init__(
+        self, clock: Clock, machines: dict[LineId, Machine], line: LineId, sweep: int = SWEEP
+    ) -> None:
         """The lines of one room share `machines`, which outlasts this handle."""
         self._clock, self._machines, self._line, self._sweep = clock, machines, line, sweep
 
@@ -71,14 +74,13 @@ class EmbeddedStore:
             return True
 
 
-def redis_key(backend: Backend, line: str, part: str) -> str:
-    """The lines of one room, which are named `{room}.{key}`, share its hash tag."""
-    room, _, key = line.partition(".")
-    return backend.key(room, key, part) if key else backend.key(room, part)
+def redis_key(backend: Backend, line: LineId, part: str) -> str:
+    """The lines of one room share its hash tag."""
+    return backend.key(line.room, line.key, part) if line.key else backend.key(line.room, part)
 
 
 class RedisStore:
-    def __init__(self, backend: Backend, breaker: Breaker, line: str, sweep: int = SWEEP) -> None:
+    def __init__(self, backend: Backend, breaker: Breaker, line: LineId, sweep: int = SWEEP) -> None:
         self._backend = backend
         self._breaker = breaker
         self._keys = [redis_key(backend, line, part) for part in _PARTS]

@@ -3,7 +3,7 @@
 from collections import deque
 
 from waitroom_mw.queue import pacing
-from waitroom_mw.queue.outlook import Outlook
+from waitroom_mw.queue.estimator import Estimator
 from waitroom_mw.queue.protocol import Memory, Reply, Snapshot, Totals
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.runtime.clock import Clock
@@ -14,7 +14,7 @@ class View:
         self.snapshot = Snapshot._make([0] * len(Snapshot._fields))
         """All zeros before the first contact."""
         self.totals = Totals()
-        self.outlook = Outlook()
+        self.estimator = Estimator()
         self._clock = clock
         self._seen_at = 0.0
         self._heads: deque[tuple[int, int]] = deque()  # (when, order), the orders rising
@@ -28,6 +28,10 @@ class View:
     def seconds(self) -> float:
         """`time`, in seconds."""
         return self.time() / 1000
+
+    def eta(self, position: int) -> int | None:
+        """Seconds until this position is admitted, or None if nothing measured says so."""
+        return self.estimator.eta(position)
 
     def memory(self, revision: int) -> Memory:
         seen = self.snapshot
@@ -43,9 +47,9 @@ class View:
     def update(self, reply: Reply, settings: Settings) -> None:
         snapshot = reply.snapshot
         if snapshot.floor != self.snapshot.floor or snapshot.epoch != self.snapshot.epoch:
-            self.outlook = Outlook()
+            self.estimator = Estimator()
         self.snapshot, self.totals, self._seen_at = snapshot, reply.totals, self._clock.monotonic()
-        self.outlook.observe(snapshot, reply.totals, settings)
+        self.estimator.observe(snapshot, reply.totals, settings)
         self._track_head(snapshot, round((settings.retention + pacing.FARTHEST_TTL) * 1000))
 
     def _track_head(self, snapshot: Snapshot, span: int) -> None:

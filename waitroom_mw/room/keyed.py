@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.exchange import FORGET_AFTER
-from waitroom_mw.queue.line import Line
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
 from waitroom_mw.room.operations import Operations
@@ -29,7 +29,7 @@ RELEASES = 10_000
 
 
 class KeyedLines(Generic[R]):
-    def __init__(self, whole: Line, make: Callable[[str], R], directory: Directory) -> None:
+    def __init__(self, whole: LineClient, make: Callable[[str], R], directory: Directory) -> None:
         self.made: Recent[str, R] = Recent(MOST_LINES)
         self.directory = directory
         self._whole, self._make = whole, make

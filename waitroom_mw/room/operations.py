@@ -8,9 +8,21 @@ from typing import Any
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue import pacing
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Document
-from waitroom_mw.queue.line import Line
-from waitroom_mw.queue.protocol import Answer, Ask, End, Gone, Intent, Pass, Peek, Reason, Sight, Wait, Where
+from waitroom_mw.queue.protocol import (
+    Ask,
+    End,
+    Gone,
+    Intent,
+    Location,
+    Pass,
+    Peek,
+    Reason,
+    Result,
+    Wait,
+    Where,
+)
 from waitroom_mw.queue.settings import NAMES
 from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.runtime import options
@@ -27,7 +39,7 @@ class Operations:
     name: str
 
     @property
-    def line(self) -> Line:
+    def line(self) -> LineClient:
         raise NotImplementedError
 
     async def status(self) -> Status:
@@ -82,9 +94,9 @@ class Operations:
         )
         self._require_store()
         match found:
-            case Sight(Where.PRESENT, ahead), _:
+            case Location(Where.PRESENT, ahead), _:
                 return VisitStatus(id=visit_id, state="present", position=ahead + 1)
-            case Sight(Where.AWAY | Where.LAPSED as where), _:
+            case Location(Where.AWAY | Where.LAPSED as where), _:
                 return VisitStatus(id=visit_id, state="away" if where == Where.AWAY else "lapsed")
             case _, Pass() as held:
                 left = pacing.expires_in(self.line.settings, held)
@@ -124,7 +136,7 @@ class Operations:
             raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
 
 
-def _ended(visit_id: str, answer: Answer | None) -> VisitStatus:
+def _ended(visit_id: str, answer: Result | None) -> VisitStatus:
     if isinstance(answer, Gone) and answer.reason in (Reason.COMPLETED, Reason.LEFT):
         return VisitStatus(id=visit_id, state="left" if answer.reason == Reason.LEFT else "completed")
     return VisitStatus(id=visit_id, state="unknown")

@@ -10,8 +10,9 @@ from typing import Any, Self, TypeVar, Unpack
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.events import Event, Outage
 from waitroom_mw.queue import settings as live
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Document
-from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.machine import Machine
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import Call, Reply
@@ -65,7 +66,7 @@ class Room(Operations):
         self.code = Settings(**values)
         self.lines: KeyedLines[Room] | None = None
         self.traffic: Traffic | None = None
-        self._line: Line | None = None
+        self._line: LineClient | None = None
         self._subscriptions: list[Subscription] = []
         if listener := given.get("on_event"):
             self.listen(listener)
@@ -94,7 +95,7 @@ class Room(Operations):
         return (given(key) if key else None) if callable(given) else given
 
     @property
-    def line(self) -> Line:
+    def line(self) -> LineClient:
         if self._line is None:
             raise ConfigError(
                 f"{self!r} has no store yet: pass it to WaitingRoomMiddleware(rooms=[...]) and start the app"
@@ -185,7 +186,7 @@ class Room(Operations):
         assert self._backend.redis
         breaker = Breaker(self._backend.redis, f"the holders of blocked {self!r}")
         for room in self._in_memory():
-            await room.line.keep_holders(RedisStore(self._backend, breaker, room.name))
+            await room.line.keep_holders(RedisStore(self._backend, breaker, LineId.parse(room.name)))
 
     @property
     def idle(self) -> bool:
@@ -202,16 +203,16 @@ class Room(Operations):
     _backend: Backend
     _on_outage: OnOutage
     _breaker: Breaker | None
-    _embedded: dict[str, Machine]
+    _embedded: dict[LineId, Machine]
     _tables: dict[str, Table]
 
     def _open_line(self, start: Document) -> None:
         store: Store
         if self._breaker:
-            store = RedisStore(self._backend, self._breaker, self.name)
+            store = RedisStore(self._backend, self._breaker, LineId.parse(self.name))
         else:
-            store = EmbeddedStore(self._backend.clock, self._embedded, self.name)
-        self._line = Line(store, start, self._backend.clock, self._on_outage)
+            store = EmbeddedStore(self._backend.clock, self._embedded, LineId.parse(self.name))
+        self._line = LineClient(store, start, self._backend.clock, self._on_outage)
         self._line.observer = self._observe
 
     def _line_of(self, key: str) -> "Room":

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Phase
-from waitroom_mw.queue.line import Line
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.queue.settings import Settings
 
@@ -48,7 +48,7 @@ class Status:
     """For a room with `key`, the busiest first. The room's numbers are then their sums."""
 
     @classmethod
-    def of(cls, room: str, line: Line) -> "Status":
+    def of(cls, room: str, line: LineClient) -> "Status":
         """As this worker last saw it."""
         seen, document, phase = line.view.snapshot, line.document, line.phase
         eta = None
@@ -57,7 +57,7 @@ class Status:
         ):
             eta = 0
         elif phase == "open":
-            eta = line.view.outlook.eta(seen.waiting + 1)
+            eta = line.view.estimator.eta(seen.waiting + 1)
         return cls(
             room=room,
             mode=phase,

@@ -4,6 +4,7 @@ import re
 
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.queue.document import Document
+from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.stores import redis_key
 from waitroom_mw.room.room import Room
 from waitroom_mw.runtime.backend import Backend
@@ -12,7 +13,7 @@ from waitroom_mw.runtime.breaker import Breaker
 
 async def room_names(backend: Backend) -> list[str]:
     assert backend.redis
-    pattern = redis_key(backend, "*", "meta")
+    pattern = redis_key(backend, LineId("*"), "meta")
 
     await Breaker(backend.redis, "this command").call(lambda client: client.ping())
     async with backend.redis.factory() as client:  # with no deadline: a large Redis takes a while
@@ -26,7 +27,7 @@ async def stored_room(backend: Backend, name: str) -> Room:
     breaker = Breaker(backend.redis, "this command")
 
     async def document(line: str) -> Document:
-        key = redis_key(backend, line, "meta")
+        key = redis_key(backend, LineId.parse(line), "meta")
         text = await breaker.call(lambda client: client.hget(key, "document"), key)
         if not text:
             raise ConfigError(f"no room {line!r} in namespace {backend.namespace!r}: has the app started?")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import anyio
 
-from waitroom_mw.queue.line import SYNC_INTERVAL
+from waitroom_mw.queue.client import SYNC_INTERVAL
 from waitroom_mw.room.room import Room
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.tasks import attempt

@@ -6,9 +6,9 @@ from urllib.parse import unquote, urlencode, urlsplit
 
 from starlette.types import Send
 
+from waitroom_mw.display import typed
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.feature import Form, Host, Panel
-from waitroom_mw.queue import typed
 from waitroom_mw.queue.protocol import Intent, Pass
 from waitroom_mw.room import Room
 from waitroom_mw.runtime import options

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from starlette.types import Send
 
+from waitroom_mw.display.charts import duration
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Panel
 from waitroom_mw.room import Room
@@ -18,7 +19,6 @@ from waitroom_mw.runtime.signing import digest
 from waitroom_mw.runtime.tasks import Job
 from waitroom_mw.sale.base import SaleFeature, Stage, refuse
 from waitroom_mw.web.answers import respond_error, respond_notice
-from waitroom_mw.web.charts import duration
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import Proceed
 from waitroom_mw.web.page import Notice

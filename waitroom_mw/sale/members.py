@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Host, Panel
-from waitroom_mw.queue.protocol import Peek, Sight
+from waitroom_mw.queue.protocol import Location, Peek
 from waitroom_mw.room import Room
 from waitroom_mw.room.directory import MOST_LINES
 from waitroom_mw.room.options import Bypass
@@ -66,7 +66,7 @@ class Members(SaleFeature):
                 skips = list(lane.reach(len(ids), self._others))
                 sights = await asyncio.gather(*(line.send(Peek("", lane.tail, skip)) for skip in skips))
                 behind = {
-                    skip: it.behind if isinstance(it, Sight) else 0
+                    skip: it.behind if isinstance(it, Location) else 0
                     for skip, it in zip(skips, sights, strict=True)
                 }
                 lane, given = lane.extend(len(ids), self._others, behind, line.view.snapshot.stamp)

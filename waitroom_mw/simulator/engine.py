@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import Machine
-from waitroom_mw.queue.protocol import Answer, Ask, Call, End, Gone, Intent, Pass, Reason, Wait
+from waitroom_mw.queue.protocol import Ask, Call, End, Gone, Intent, Pass, Reason, Result, Wait
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.view import View
 from waitroom_mw.runtime.clock import ManualClock
@@ -110,15 +110,17 @@ class Simulation:
         counts["polls"] += 1
         return Ask(browser.id, Intent.POLL, browser.order, browser.rank)
 
-    def _call(self, operations: list[Ask | End]) -> list[Answer]:
+    def _call(self, operations: list[Ask | End]) -> list[Result]:
         view = self._view
-        limits = pacing.limits(self._document, START + self._now, view.snapshot.waiting, view.outlook.outflow)
+        limits = pacing.limits(
+            self._document, START + self._now, view.snapshot.waiting, view.estimator.outflow
+        )
         call = Call(limits, view.memory(revision=0), spare_epoch=1, operations=operations)
         reply = self._machine.run(call, (START * TICKS + self._tick) * 1_000_000 // TICKS)
         view.update(reply, self._settings)
         return reply.answers or []
 
-    def _hear(self, browser: _Browser, answer: Answer) -> None:
+    def _hear(self, browser: _Browser, answer: Result) -> None:
         recorder, now = self._recorder, self._now
         if isinstance(answer, Pass):
             if browser.done_at is None:
@@ -129,7 +131,7 @@ class Simulation:
         elif isinstance(answer, Wait):
             browser.order = answer.order
             if self._is_open:
-                recorder.told(browser.visitor, now, self._view.outlook.eta(answer.position))
+                recorder.told(browser.visitor, now, self._view.estimator.eta(answer.position))
             self._wake(browser, answer.ttl / 1000)
         elif browser.done_at is None:
             recorder.left_the_line("turned_away", now)

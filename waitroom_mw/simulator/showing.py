@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
+from waitroom_mw.display.assets import CHART_STYLE
+from waitroom_mw.display.charts import Chart, chart, duration
+from waitroom_mw.display.templating import environment
 from waitroom_mw.simulator.report import Report, Spread
-from waitroom_mw.web.assets import ASSETS
-from waitroom_mw.web.charts import Chart, chart, duration
-from waitroom_mw.web.templating import environment
 
 
 def rows(report: Report) -> list[tuple[str, str]]:
@@ -42,7 +42,7 @@ def as_html(report: Report, title: str, command: str) -> str:
         command=command,
         rows=rows(report),
         charts=_charts(report),
-        chart_css=Markup(ASSETS["chart.css"].body.decode()),
+        chart_css=Markup(CHART_STYLE.body.decode()),
     )
 
 

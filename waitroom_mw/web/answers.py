@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Sequence
 
 from starlette.types import Send
 
+from waitroom_mw.display.assets import Asset
 from waitroom_mw.runtime.cookies import Header
-from waitroom_mw.web.assets import Asset
 from waitroom_mw.web.front_ends import Library, full_load
 from waitroom_mw.web.gate import Gate
 from waitroom_mw.web.hooks import overriding

@@ -1,30 +1,9 @@
-"""Our scripts and styles, read once and served from memory."""
+"""The scripts and styles of the wait page and of admitted pages."""
 
-import hashlib
 import json
 from importlib.resources import files
-from typing import NamedTuple
 
-_TYPES = {"js": b"text/javascript; charset=utf-8", "css": b"text/css; charset=utf-8"}
-
-
-class Asset(NamedTuple):
-    body: bytes
-    content_type: bytes
-    version: str
-    url: str
-    """Relative to the folder that serves it. It changes with the content, so it can be cached for good."""
-
-
-def load_assets(package: str) -> dict[str, Asset]:
-    """The files in a package's static/, by name."""
-    found = files(package).joinpath("static").iterdir()
-    return {file.name: _asset(file.name, file.read_bytes()) for file in found if file.is_file()}
-
-
-def _asset(name: str, body: bytes) -> Asset:
-    version = hashlib.sha256(body).hexdigest()[:10]
-    return Asset(body, _TYPES[name.rpartition(".")[2]], version, f"{name}?v={version}")
+from waitroom_mw.display.assets import load_assets, make_asset
 
 
 def _joined_script() -> bytes:
@@ -37,4 +16,4 @@ def _joined_script() -> bytes:
 
 _WEB = files("waitroom_mw.web")
 SCRIPT_TEXTS: dict[str, str] = json.loads(_WEB.joinpath("locales/script/en.json").read_bytes())
-ASSETS = load_assets("waitroom_mw.web") | {"waitroom.js": _asset("waitroom.js", _joined_script())}
+ASSETS = load_assets("waitroom_mw.web") | {"waitroom.js": make_asset("waitroom.js", _joined_script())}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from starlette.types import ASGIApp
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
-from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.protocol import End, Reason
 from waitroom_mw.room import Room
 from waitroom_mw.room.directory import MOST_LINES
@@ -73,7 +73,7 @@ class Doors:
             route = route.otherwise
         return (self.fixed[route.room] if route else None), route
 
-    async def completed_by(self, routes: Sequence[Guarded], request: Request) -> list[tuple[Line, End]]:
+    async def completed_by(self, routes: Sequence[Guarded], request: Request) -> list[tuple[LineClient, End]]:
         """The request's visits in other rooms, which its path completes too."""
         doors = [(await self.for_path(route))[0] for route in routes]
         tickets = [(door.gate.line, door.gate.tickets.read(request)[0]) for door in doors if door]

@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.protocol import (
-    Answer,
     Ask,
     End,
     Extend,
@@ -16,6 +15,7 @@ from waitroom_mw.queue.protocol import (
     Move,
     Pass,
     Reason,
+    Result,
     Return,
     Wait,
 )
@@ -186,7 +186,7 @@ class Gate:
                 await self.dismiss(arrival.ends)
         return standing
 
-    async def _move(self, old: Token, to: str) -> Answer:
+    async def _move(self, old: Token, to: str) -> Result:
         move = Move(old.id, to, old.time, self.rank(old.rank))
         answer = await self.line.send(move)
         return await self.line.send(move) if type(answer) is Gone and await self._restore(old) else answer
@@ -196,7 +196,7 @@ class Gate:
         ask = Ask(ticket.id, POLL, ticket.time, self.rank(ticket.rank))
         return type(await self._second_opinion(ask, ticket, None)) in (Wait, Pass)
 
-    async def _second_opinion(self, ask: Ask, ticket: Token, proof: Token | None) -> Answer | None:
+    async def _second_opinion(self, ask: Ask, ticket: Token, proof: Token | None) -> Result | None:
         """The line does not know this ticket, but a worker or a feature may."""
         try:
             vouched = self._unregistered(ticket, proof)

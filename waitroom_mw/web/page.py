@@ -13,16 +13,16 @@ from typing import Any, NamedTuple, Self
 import jinja2
 from markupsafe import Markup
 
+from waitroom_mw.display.languages import DEFAULT, Languages
+from waitroom_mw.display.templating import environment
 from waitroom_mw.room import RoomOptions
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web import look
 from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.hooks import Hooks
-from waitroom_mw.web.languages import DEFAULT, Languages
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.stencil import Stencil
-from waitroom_mw.web.templating import environment
 from waitroom_mw.web.trip import Trip
 
 OURS = "waitroom/wait.html"
@@ -76,7 +76,7 @@ class Page:
             "logo": self.logo,
             "assets": {name: asset.url for name, asset in ASSETS.items()},
         }
-        self._notice = environment().get_template("waitroom/notice.html")
+        self._notice = environment("waitroom_mw.web").get_template("waitroom/notice.html")
         self._not_found = self._notice.environment.get_template("waitroom/not_found.html")
         source = given.get("template")
         try:
@@ -249,5 +249,5 @@ def eta_text(seconds: int | None, text: Mapping[str, str]) -> str:
 
 def _load(source: str | os.PathLike[str] | None) -> jinja2.Template:
     if source is None:
-        return environment().get_template(OURS)
-    return environment(folder=Path(source).parent).get_template(Path(source).name)
+        return environment("waitroom_mw.web").get_template(OURS)
+    return environment("waitroom_mw.web", Path(source).parent).get_template(Path(source).name)

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import anyio
 from starlette.types import Message, Receive, Scope
 
-from waitroom_mw.queue.line import Line
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.protocol import End
 from waitroom_mw.runtime.cookies import request_headers
 from waitroom_mw.web import front_ends
@@ -35,7 +35,7 @@ class Request:
         self.headers = request_headers(scope)
         self.first_referer: str | None = None
         """Set if this request starts a visit."""
-        self.other_visits: Sequence[tuple[Line, End]] = ()
+        self.other_visits: Sequence[tuple[LineClient, End]] = ()
         """In other rooms, which a successful response completes."""
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from waitroom_mw.queue.protocol import Answer, Pass, Wait
+from waitroom_mw.queue.protocol import Pass, Result, Wait
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.request import Request
 from waitroom_mw.web.tickets import Token
@@ -23,7 +23,7 @@ class Refusal:
 
 @dataclass(slots=True)
 class Standing:
-    answer: Answer | Refusal | None
+    answer: Result | Refusal | None
     """None without a ticket."""
     ticket: Token | None = None
     earlier: int | None = None

@@ -64,4 +64,4 @@ def estimate(gate: Gate, position: int) -> int | None:
     ahead = position
     for feature in gate.returning:
         ahead += feature.returning(gate, position)
-    return gate.line.view.outlook.eta(ahead)
+    return gate.line.view.estimator.eta(ahead)

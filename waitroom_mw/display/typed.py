@@ -2,9 +2,9 @@
 
 import re
 
-from waitroom_mw.queue.settings import TIMES
 from waitroom_mw.runtime.options import iso
 
+TIMES = ("opens_at", "closes_at")
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+))\s*(s|m|min|h|d|)", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")

@@ -1,4 +1,4 @@
-"""Line charts for templates/waitroom/chart.html, and durations for people. They need no script."""
+"""Line charts for templates/chart.html, and durations for people. They need no script."""
 
 import math
 from collections.abc import Mapping, Sequence

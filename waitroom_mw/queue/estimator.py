@@ -18,7 +18,7 @@ class _Sample(NamedTuple):
     excused: int
 
 
-class Outlook:
+class Estimator:
     """Measures in passes, not in seconds, so one rule serves a slow line and a fast one.
 
     The outflow is the capacity over the slot time that a pass takes. That is known before anyone has

@@ -10,7 +10,6 @@ from waitroom_mw.queue.outage import Fallback, OnOutage
 from waitroom_mw.queue.passes import Passes
 from waitroom_mw.queue.protocol import (
     FEED,
-    Answer,
     Ask,
     Call,
     Configure,
@@ -18,10 +17,11 @@ from waitroom_mw.queue.protocol import (
     Gone,
     Intent,
     Move,
+    Operation,
     Pass,
     Reason,
     Reply,
-    Request,
+    Result,
 )
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import Store
@@ -38,18 +38,18 @@ IN_USE_FOR = 30
 LONG_AGO = 86_400_000
 
 
-class Line:
+class LineClient:
     def __init__(self, store: Store, document: Document, clock: Clock, on_outage: OnOutage = "auto") -> None:
         self.clock = clock
         self.view = View(clock)
         self.passes = Passes(clock)
         self.observer: Callable[[Call, Reply], None] | None = None
-        self.parent: Line | None = None
+        self.parent: LineClient | None = None
         """For the line of a key: its room's own line, which has the settings of all."""
         self.exchange = Exchange(store, document, self.view, clock, self._heard)
         self._fallback = Fallback(on_outage, self.view, self.passes, clock, self.defer)
-        self._batches: GroupCommit[Request | None, Answer] = GroupCommit(self._commit, BATCH)
-        self._deferred: deque[Request] = deque(maxlen=DEFERRED_LIMIT)
+        self._batches: GroupCommit[Operation | None, Result] = GroupCommit(self._commit, BATCH)
+        self._deferred: deque[Operation] = deque(maxlen=DEFERRED_LIMIT)
         self._engaged: set[str] = set()
         self._reported_at = self._used_at = float("-inf")
 
@@ -91,18 +91,18 @@ class Line:
     def offline(self) -> bool:
         return self.exchange.failing
 
-    def send(self, request: Request) -> Awaitable[Answer]:
+    def send(self, request: Operation) -> Awaitable[Result]:
         """Never raises over an outage: the worker then answers by itself, and tells the store later."""
         if type(request) is Ask and (gone := self.passes.ended(request.id)):
             return self._confirm(request, gone)
         return self._batches.submit(request)
 
-    async def _confirm(self, ask: Ask, gone: Gone) -> Answer:
+    async def _confirm(self, ask: Ask, gone: Gone) -> Result:
         """A store that lost data has forgotten the end, and would take the ticket's word."""
         answer = await self._batches.submit(ask._replace(intent=Intent.LOOK))
         return answer if isinstance(answer, Gone) else gone._replace(ago=LONG_AGO)
 
-    def defer(self, request: Request) -> None:
+    def defer(self, request: Operation) -> None:
         """Send it with the next call. Safe from any thread."""
         self._deferred.append(request)
 
@@ -143,7 +143,7 @@ class Line:
         """Raises StoreUnavailableError, since an operator must know that nothing changed."""
         await self.exchange.run([], edit=edit, reset=reset)
 
-    async def require(self, request: Request) -> Answer:
+    async def require(self, request: Operation) -> Result:
         """Like `send`, but an outage raises StoreUnavailableError, and nothing is sent later."""
         await self._follow_parent()
         return (await self.exchange.run([request]))[0]
@@ -155,7 +155,7 @@ class Line:
         for start in range(0, len(ids), BATCH):
             await exchange.run([], engaged=ids[start : start + BATCH])
 
-    async def _commit(self, batch: list[Request | None]) -> list[Answer]:
+    async def _commit(self, batch: list[Operation | None]) -> list[Result]:
         requests = [request for request in batch if request is not None]
         if requests:
             self._used_at = self.clock.monotonic()
@@ -190,7 +190,7 @@ class Line:
                 self._deferred.extendleft(reversed(chunk))
                 raise
 
-    async def _run(self, requests: Sequence[Request], deferred: bool = False) -> list[Answer]:
+    async def _run(self, requests: Sequence[Operation], deferred: bool = False) -> list[Result]:
         """A request that makes our script fail is found, and spoils no other. If deferred, it is dropped."""
         try:
             return await self.exchange.run(requests, engaged=self._take_engaged())
@@ -200,7 +200,7 @@ class Line:
         half = len(requests) // 2
         return await self._run(requests[:half], deferred) + await self._run(requests[half:], deferred)
 
-    def _without_store(self, requests: Sequence[Request]) -> list[Answer]:
+    def _without_store(self, requests: Sequence[Operation]) -> list[Result]:
         limits = self.exchange.limits(self.document)
         return [self._fallback.answer(request, limits) for request in requests]
 
