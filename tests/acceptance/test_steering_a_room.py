@@ -136,12 +136,14 @@ def test_a_lookup_shows_a_hold(open_shop):
 def test_changes_reach_other_workers_and_outlast_a_restart(open_shop):
     first, second = open_shop(), open_shop()
     second.run(second.room.close, "Sold out")
+    first.tick()
     assert first.visitor().join()["status"] == "closed"
     first.run(first.room.set, capacity=7)
     restarted = open_shop(capacity=3, retention=90).status()
     assert (restarted.mode, restarted.capacity, restarted.settings.retention) == ("closed", 7, 90)
     assert restarted.overrides == {"capacity": 3}
     first.run(first.room.resume)
+    second.tick()
     assert second.visitor().enters()
 
 

@@ -7,12 +7,11 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from tests.conftest import on_embedded, on_redis
+from tests.conftest import on_redis
 from tests.support.processes import eventually
 from tests.support.shop import Shop, build_app
 from waitroom_mw import Room, WaitingRoomMiddleware
 from waitroom_mw.room.stored import stored_room
-from waitroom_mw.runtime.clock import Clock
 
 
 def stand_still(clock, seconds):
@@ -116,26 +115,16 @@ def test_a_handler_that_blocks_one_worker_keeps_its_slot(open_shop):
     assert blocked.visitor().get("/checkout/block").text == "False"
 
 
-class SteppedClock(Clock):
-    """Real to the middleware, so that it uses its cache of passes."""
-
-    def __init__(self):
-        super().__init__()
-        self.now = time.time()
-        self.time = self.monotonic = lambda: self.now
-
-
-@on_embedded
-def test_a_cached_pass_ends_with_its_lease(open_shop, monkeypatch):
-    shop = open_shop(clock=(clock := SteppedClock()))
+def test_a_cached_pass_ends_with_its_lease(open_shop, clock):
+    shop = open_shop()
     holder, passes = shop.joined(), shop.room.line.passes
     (id,) = passes.ids()
     holder.alive()
     for second in range(1, 20):
-        clock.now += 1
+        clock.advance(1)
         shop.status()
         assert passes.holds(id, active=False) == (second <= 18)
-    clock.now += 1
+    clock.advance(1)
     assert shop.visitor().enters()
     assert not holder.enters()
 

@@ -73,7 +73,7 @@ class Twins(RuleBasedStateMachine):
         call = Call(limits, self.memory, self.spare_epoch, operations=operations, **fields)
         reply, twin = (self.runner.run(store.run(call)) for store in (self.python, self.lua))
         assert reply == twin
-        assert list(map(type, reply.answers or ())) == list(map(type, twin.answers or ()))
+        assert list(map(type, reply.results or ())) == list(map(type, twin.results or ()))
 
         seen = reply.snapshot
         self.memory = Memory(
@@ -82,7 +82,7 @@ class Twins(RuleBasedStateMachine):
         if not self.lost_data:
             assert seen.active <= max(self.settings.capacity, self.active), "the cap"
         self.active = seen.active
-        for operation, answer in zip(operations, reply.answers or (), strict=False):
+        for operation, answer in zip(operations, reply.results or (), strict=False):
             self.check_order(operation, answer, seen)
         return reply
 
@@ -172,7 +172,7 @@ class Twins(RuleBasedStateMachine):
         id, to = self.pick(number), f"moved-{self.spare_epoch}"
         move = Move(id, to, self.orders.get(id, 1), self.ranks.get(id, 0))
         self.call(move, move)
-        assert self.call(Peek(id)).answers[0].where == Where.NOWHERE
+        assert self.call(Peek(id)).results[0].where == Where.NOWHERE
         self.present_until.pop(id, None)
         self.orders[to], self.ranks[to] = move.order, move.rank
         self.seated.add(to)

@@ -20,7 +20,7 @@ LONGEST_FACET = 200
 
 
 class Condition:
-    """docs/alerts.md describes every option. Durations become seconds."""
+    """An alert condition. docs/alerts.md describes every option. Durations become seconds."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Condition:
         )
 
     def facet_of(self, fields: Mapping[str, object]) -> tuple[str, ...] | None:
-        """None if the filter leaves the point out."""
+        """Return the point's facet, or None if the filter leaves the point out."""
         if any(facet_text(fields.get(field)) not in wanted for field, wanted in self.filter.items()):
             return None
         return tuple(facet_text(fields.get(field)) for field in self.facets)
@@ -121,7 +121,7 @@ class Condition:
 
 
 def facet_text(value: object) -> str:
-    """Fields are compared as text, so that 500 is "500"."""
+    """Return a field as text, so that 500 equals "500"."""
     return "" if value is None else str(value)[:LONGEST_FACET]
 
 

@@ -1,4 +1,4 @@
-"""Points and time in, events out."""
+"""The evaluator, which turns points and the passing of time into events."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ WINDOWS_AHEAD = 500
 
 
 class Evaluator:
-    """Its clock never goes back: a time in the past counts as the present.
+    """Evaluates conditions. Its clock never goes back: a time in the past counts as the present.
 
     `state` is what `dump` gave. With it, a new evaluator goes on where the old one stood.
     """
@@ -28,7 +28,7 @@ class Evaluator:
         self.conditions = checked(conditions)
         self.now: float = state["now"] if state else 0
         self.dropped: int = state["dropped"] if state else 0
-        """Points so far, counted for each condition that dropped them."""
+        """How many points were dropped, counted once for each condition that dropped them."""
         self._series: list[dict[Facet, Series]] = [{} for _ in self.conditions]
         self._idle: list[dict[Facet, None]] = [{} for _ in self.conditions]  # these make way for new facets
         self._alarms: SortedList[tuple[float, int, Facet]] = SortedList()
@@ -42,7 +42,7 @@ class Evaluator:
 
     @property
     def incidents(self) -> list[Event]:
-        """What opened each that is still open."""
+        """The event that opened each incident that is still open."""
         return [it for each in self._series for series in each.values() for it in series.incidents.values()]
 
     @property
@@ -61,7 +61,7 @@ class Evaluator:
         return self._counted(events)
 
     def add(self, point: Point, now: float) -> list[Event]:
-        """Advance to `now`, when the point arrives."""
+        """Add a point that arrives at `now`, after advancing to that time."""
         value = point.value
         if not math.isfinite(point.timestamp + (0 if isinstance(value, Summary) else value)):
             raise ValueError(f"a point's timestamp and value must be finite: {point!r}")
@@ -82,7 +82,7 @@ class Evaluator:
             self._file(number, facet)
 
     def dump(self) -> dict[str, Any]:
-        """For `json.dumps`."""
+        """Return the state in a form that `json.dumps` accepts."""
         series = {
             condition.name: [[it.facets, it.dump()] for it in each.values()]
             for condition, each in zip(self.conditions, self._series, strict=True)

@@ -41,7 +41,7 @@ def load_conditions(path: str | os.PathLike[str]) -> list[Condition]:
 
 
 def read_points(file: TextIO) -> Iterator[tuple[Point, float]]:
-    """Each with its arrival. Where a line gives none, that is its timestamp, or that of the line above."""
+    """Read points, each with its arrival: by default its timestamp, or that of the line above."""
     clock = 0.0
     for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
         try:
@@ -75,7 +75,7 @@ def _point(line: str) -> tuple[Point, float | None]:
 
 
 def _number(value: Any) -> Any:
-    """Exports often put numbers in quotes."""
+    """Read a number, even one in quotes, as exports often have them."""
     with contextlib.suppress(ValueError):
         return float(value) if isinstance(value, str) else value
     return value

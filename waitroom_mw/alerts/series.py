@@ -24,7 +24,7 @@ NEVER = math.inf
 class _Pane:
     summary: Summary
     arrived: float
-    """When its latest point did."""
+    """When its latest point arrived."""
 
 
 class Series:
@@ -36,7 +36,7 @@ class Series:
         self.heard_at = NEVER
         """NEVER once the signal is lost."""
         self.incidents: dict[str, Event] = {}
-        """What opened each that is open, by its reason."""
+        """The event that opened each open incident, by its reason."""
         self.breach_from = self.breach_to = 0.0  # the latest unbroken run of breaching windows
         self._panes: SortedDict[int, _Pane] = SortedDict()
 
@@ -121,7 +121,7 @@ class Series:
     # Incidents
 
     def reopen(self, incident: Event, now: float) -> None:
-        """What happened since it opened is unknown, so the signal counts as heard and breaching until now."""
+        """Take over an open incident. Its past is unknown, so it counts as breaching until now."""
         self.incidents.setdefault(incident.reason or "threshold", incident)
         self.heard_at = now
         if incident.reason == "threshold":
@@ -162,7 +162,7 @@ class Series:
         }
 
     def load(self, dumped: dict[str, Any]) -> None:
-        """If the condition's windows have changed since, only its incidents carry over."""
+        """Restore a saved series. If the condition's windows have changed, only incidents carry over."""
         self.heard_at, (self.breach_from, self.breach_to) = dumped["heard_at"], dumped["breach"]
         self.incidents = {each["reason"]: Event(**each) for each in dumped["incidents"]}
         if (dumped["step"], dumped["window"]) == (self.condition.step, self.condition.window):

@@ -18,7 +18,7 @@ class Summary:
     min: float = math.inf
     max: float = -math.inf
     values: Counter[float] = field(default_factory=Counter)
-    """How often each came, for percentiles."""
+    """How often each value came, for percentiles."""
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Summary":

@@ -12,7 +12,7 @@ class Asset(NamedTuple):
     content_type: bytes
     version: str
     url: str
-    """Relative to the folder that serves it. It changes with the content, so it can be cached for good."""
+    """The URL, relative to its folder. It changes with the content, so it can be cached for good."""
 
 
 def load_assets(package: str) -> dict[str, Asset]:

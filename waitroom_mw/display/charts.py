@@ -23,7 +23,7 @@ def chart(
     ends: tuple[str, str],
     unit: str = "",
 ) -> Chart:
-    """The times rise from the left edge to the right one. None leaves a gap."""
+    """Draw a chart, with the times rising from left to right. A value of None leaves a gap."""
     top = _round_up(max((value or 0 for values in series.values() for value in values), default=0))
     start, span = (times[0], times[-1] - times[0] or 1) if times else (0, 1)
     paths = {}

@@ -11,7 +11,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
 def parse(text: str) -> object:
-    """`1,000`, `90s`, `5m`, `1,10` or `off` as a value. Other text stays, for the checks to refuse."""
+    """Parse `1,000`, `90s`, `5m`, `1,10` or `off`. Other text is returned, for the checks to refuse."""
     text = text.strip()
     plain = text.lower().strip("()[] ")
     if plain in ("", "none", "null", "off"):

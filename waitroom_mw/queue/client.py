@@ -1,4 +1,4 @@
-"""One line, as a worker uses it: answers from the cache, from the store in batches, or in an outage."""
+"""One line, as a worker uses it."""
 
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -39,6 +39,8 @@ LONG_AGO = 86_400_000
 
 
 class LineClient:
+    """Sends a line's operations to the store in batches, and answers them itself in an outage."""
+
     def __init__(self, store: Store, document: Document, clock: Clock, on_outage: OnOutage = "auto") -> None:
         self.clock = clock
         self.view = View(clock)
@@ -46,7 +48,7 @@ class LineClient:
         self.observer: Callable[[Call, Reply], None] | None = None
         self.parent: LineClient | None = None
         """For the line of a key: its room's own line, which has the settings of all."""
-        self.exchange = Exchange(store, document, self.view, clock, self._heard)
+        self.exchange = Exchange(store, document, self.view, clock, self._on_reply)
         self._fallback = Fallback(on_outage, self.view, self.passes, clock, self.defer)
         self._batches: GroupCommit[Operation | None, Result] = GroupCommit(self._commit, BATCH)
         self._deferred: deque[Operation] = deque(maxlen=DEFERRED_LIMIT)
@@ -68,9 +70,9 @@ class LineClient:
         return document.phase(self.view.seconds()) if timed else document.mode
 
     @property
-    def has_news(self) -> bool:
+    def has_unsent(self) -> bool:
         """Whether a sync would tell the store anything."""
-        return bool(self._deferred or self.passes.engaged or self.passes.has_activity)
+        return bool(self._deferred or self.passes.engaged or self.passes.activity)
 
     @property
     def inhabited(self) -> bool:
@@ -81,7 +83,7 @@ class LineClient:
     def idle(self) -> bool:
         """Whether nobody is in it, and this worker has had no use for it lately."""
         unused = self.clock.monotonic() - self._used_at > IN_USE_FOR
-        return unused and not (self.inhabited or self.has_news or self.offline)
+        return unused and not (self.inhabited or self.has_unsent or self.offline)
 
     @property
     def stale(self) -> bool:
@@ -91,46 +93,47 @@ class LineClient:
     def offline(self) -> bool:
         return self.exchange.failing
 
-    def send(self, request: Operation) -> Awaitable[Result]:
-        """Never raises over an outage: the worker then answers by itself, and tells the store later."""
-        if type(request) is Ask and (gone := self.passes.ended(request.id)):
-            return self._confirm(request, gone)
-        return self._batches.submit(request)
+    def send(self, operation: Operation) -> Awaitable[Result]:
+        """Run an operation. In an outage the worker answers by itself, and tells the store later."""
+        if (
+            type(operation) is Ask
+            and operation.id in self.passes.endings
+            and (gone := self.passes.ended(operation.id))
+        ):
+            return self._confirm(operation, gone)
+        return self._batches.submit(operation)
 
     async def _confirm(self, ask: Ask, gone: Gone) -> Result:
-        """A store that lost data has forgotten the end, and would take the ticket's word."""
-        answer = await self._batches.submit(ask._replace(intent=Intent.LOOK))
-        return answer if isinstance(answer, Gone) else gone._replace(ago=LONG_AGO)
+        """Ask about an ended ticket without reviving it, as a poll would if the store has lost data."""
+        result = await self._batches.submit(ask._replace(intent=Intent.LOOK))
+        return result if isinstance(result, Gone) else gone._replace(ago=LONG_AGO)
 
-    def defer(self, request: Operation) -> None:
-        """Send it with the next call. Safe from any thread."""
-        self._deferred.append(request)
+    def defer(self, operation: Operation) -> None:
+        """Send an operation with the next call. This is safe from any thread."""
+        self._deferred.append(operation)
 
     def still_engaged(self, id: str) -> None:
-        """Report a long response that has just ended as open one last time."""
+        """Report a holder as active with the next call, as when a long response has just ended."""
         self._engaged.add(id)
 
     async def flush(self) -> None:
-        """Send what is deferred, and hear the news."""
+        """Send what is deferred, and bring the view up to date."""
         await self._batches.submit(None)
 
     async def refresh(self) -> None:
-        """Hear the news, unless it is fresh."""
-        if self.clock.manual or self.stale:
+        """Flush, unless the view is fresh and nothing is deferred."""
+        if self.stale or self._deferred:
             await self.flush()
 
     async def sync(self) -> None:
-        """Send the holders' activity, hear the news, and sweep until nothing is due."""
-        if in_full := self.clock.monotonic() >= self._reported_at + REPORT_INTERVAL:
-            self._reported_at = self.clock.monotonic()
-            self._engaged.update(self.passes.engaged.values())
+        """Send the activity that cannot wait, bring the view up to date, and sweep until nothing is due."""
         if not self.offline:
-            self._deferred += self.passes.take_activity(everything=in_full)
+            self._deferred += self.passes.take_activity(everything=False)
             self.passes.prune()
         await self.flush()
-        heard = None
-        while self.view.snapshot.more and self.view.snapshot is not heard:
-            heard = self.view.snapshot
+        seen = None
+        while self.view.snapshot.more and self.view.snapshot is not seen:
+            seen = self.view.snapshot
             await self.flush()
 
     async def close(self) -> None:
@@ -140,13 +143,14 @@ class LineClient:
             await self.flush()
 
     async def configure(self, edit: Edit | None = None, *, reset: bool = False) -> None:
-        """Raises StoreUnavailableError, since an operator must know that nothing changed."""
-        await self.exchange.run([], edit=edit, reset=reset)
+        """Edit the settings or reset the line. An outage raises StoreUnavailableError."""
+        await self.exchange.run([], edit=edit, reset=reset, more_to_come=self.has_unsent)
 
-    async def require(self, request: Operation) -> Result:
+    async def require(self, operation: Operation) -> Result:
         """Like `send`, but an outage raises StoreUnavailableError, and nothing is sent later."""
         await self._follow_parent()
-        return (await self.exchange.run([request]))[0]
+        await self._catch_up()
+        return (await self.exchange.run([operation], engaged=self._take_engaged()))[0]
 
     async def keep_holders(self, store: Store) -> None:
         """From another thread, while the event loop is blocked: report the holders who may depend on it."""
@@ -156,18 +160,16 @@ class LineClient:
             await exchange.run([], engaged=ids[start : start + BATCH])
 
     async def _commit(self, batch: list[Operation | None]) -> list[Result]:
-        requests = [request for request in batch if request is not None]
-        if requests:
+        operations = [operation for operation in batch if operation is not None]
+        if operations:
             self._used_at = self.clock.monotonic()
-        if self.clock.manual:  # time jumps, so this cannot wait for a sync
-            self._engaged.update(self.passes.engaged.values())
         try:
             await self._follow_parent()
             await self._catch_up()
-            answers = iter(await self._run(requests))
+            results = iter(await self._run(operations))
         except StoreUnavailableError:
-            answers = iter(self._without_store(requests))
-        return [Gone(Reason.EXPIRED) if request is None else next(answers) for request in batch]
+            results = iter(self._without_store(operations))
+        return [Gone(Reason.EXPIRED) if operation is None else next(results) for operation in batch]
 
     async def _follow_parent(self) -> None:
         if parent := self.parent:
@@ -181,8 +183,8 @@ class LineClient:
                 raise StoreUnavailableError("the settings of the line's room are not known yet")
 
     async def _catch_up(self) -> None:
-        """What is deferred goes first: the store must count an outage's admissions before it makes more."""
-        while self._deferred or len(self._engaged) > BATCH:
+        """Send what is deferred or overdue, ahead of any call that sweeps the passes or admits anyone."""
+        while self._has_backlog():
             chunk = [self._deferred.popleft() for _ in range(min(len(self._deferred), BATCH))]
             try:
                 await self._run(chunk, deferred=True)
@@ -190,24 +192,37 @@ class LineClient:
                 self._deferred.extendleft(reversed(chunk))
                 raise
 
-    async def _run(self, requests: Sequence[Operation], deferred: bool = False) -> list[Result]:
-        """A request that makes our script fail is found, and spoils no other. If deferred, it is dropped."""
-        try:
-            return await self.exchange.run(requests, engaged=self._take_engaged())
-        except ScriptError:
-            if len(requests) < 2:
-                return [] if deferred else self._without_store(requests)
-        half = len(requests) // 2
-        return await self._run(requests[:half], deferred) + await self._run(requests[half:], deferred)
+    def _has_backlog(self) -> bool:
+        """Queue the holders' activity if its report is overdue, and return True if a call is needed first.
 
-    def _without_store(self, requests: Sequence[Operation]) -> list[Result]:
+        A cached pass has more time left than lies between two reports, so no sweep comes ahead of one.
+        """
+        now, passes = self.clock.monotonic(), self.passes
+        if now >= self._reported_at + REPORT_INTERVAL:
+            self._reported_at = now
+            self._engaged.update(passes.engaged.values())
+            if passes.activity and not self.offline:
+                self._deferred += passes.take_activity(everything=True)
+        return bool(self._deferred) or len(self._engaged) > BATCH
+
+    async def _run(self, operations: Sequence[Operation], deferred: bool = False) -> list[Result]:
+        """Make a call. If our script fails, halve the batch to find the cause, so that it spoils no other."""
+        try:
+            return await self.exchange.run(operations, engaged=self._take_engaged(), more_to_come=deferred)
+        except ScriptError:
+            if len(operations) < 2:
+                return [] if deferred else self._without_store(operations)
+        half = len(operations) // 2
+        return await self._run(operations[:half], deferred) + await self._run(operations[half:], deferred)
+
+    def _without_store(self, operations: Sequence[Operation]) -> list[Result]:
         limits = self.exchange.limits(self.document)
-        return [self._fallback.answer(request, limits) for request in requests]
+        return [self._fallback.answer(operation, limits) for operation in operations]
 
     def _take_engaged(self) -> list[str]:
         return [self._engaged.pop() for _ in range(min(len(self._engaged), BATCH))]
 
-    def _heard(self, call: Call, reply: Reply, sent_at: float) -> None:
+    def _on_reply(self, call: Call, reply: Reply, sent_at: float) -> None:
         before, passes = self.view.snapshot, self.passes
         if self.observer:
             self.observer(call, reply)
@@ -215,9 +230,11 @@ class LineClient:
             passes.forget_all()
         elif before.epoch not in (0, reply.snapshot.epoch):
             self._vouch_for_holders(reply.snapshot.time)
-        for operation, answer in zip(call.operations, reply.answers or (), strict=False):
-            if type(answer) is Pass and not isinstance(operation, Configure):
-                passes.remember(operation.to if type(operation) is Move else operation.id, answer, sent_at)
+        for operation, result in zip(call.operations, reply.results or (), strict=False):
+            if type(result) is Pass and not isinstance(operation, Configure):
+                id = operation.to if type(operation) is Move else operation.id
+                joined = type(operation) is Ask and operation.intent == Intent.JOIN
+                passes.remember(id, result, sent_at, came_back=not joined)
             elif type(operation) is Extend:
                 passes.forget(operation.id)
         for id, reason in reply.ended:

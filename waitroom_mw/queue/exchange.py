@@ -26,14 +26,15 @@ _random = random.SystemRandom()
 
 
 class Exchange:
-    """Each call names the revision of the settings that it applies, and the store refuses any other.
+    """Makes a line's calls to the store, and keeps its settings in step with the stored ones.
 
+    Each call names the revision of the settings that it applies, and the store refuses any other.
     So no worker ever admits by stale settings, and an edit cannot overwrite another.
     """
 
-    def __init__(self, store: Store, own: Document, view: View, clock: Clock, heard: OnReply) -> None:
+    def __init__(self, store: Store, own: Document, view: View, clock: Clock, on_reply: OnReply) -> None:
         self.own = self.document = own
-        """As it is stored, and as it applies: the two differ for the line of a key."""
+        """`own` is the document as it is stored. `document` adds what a keyed line inherits from its room."""
         self.failing = False
         self.is_worker = True
         """False for a tool, which leaves the code's values and the room's clock as it finds them."""
@@ -41,10 +42,11 @@ class Exchange:
         self._room: Document | None = None
         self._revision = -1
         self._sent_at = 0.0  # of the call that the view is from
+        self._limits: tuple[Document, object, Limits] | None = None  # the latest, with its inputs
         self._store = store
         self._view = view
         self._clock = clock
-        self._heard = heard
+        self._on_reply = on_reply
 
     def inherit(self, room: Document) -> None:
         if room is not self._room:
@@ -60,8 +62,15 @@ class Exchange:
             return own.under(dataclasses.replace(self._room, overrides={}))
 
     def limits(self, document: Document) -> Limits:
-        view = self._view
-        return pacing.limits(document, view.seconds(), view.snapshot.waiting, view.estimator.outflow)
+        """Return the limits for a call. They are computed again only when their inputs have changed."""
+        view, settings = self._view, document.settings
+        now = view.seconds() if settings.opens_at or settings.closes_at else 0
+        waiting, outflow = view.snapshot.waiting, view.estimator.outflow
+        inputs = (now, waiting, outflow and round(outflow, 3))  # the outflow drifts with every reply
+        latest = self._limits
+        if latest is None or latest[0] is not document or latest[1] != inputs:
+            latest = self._limits = document, inputs, pacing.limits(document, now, waiting, outflow)
+        return latest[2]
 
     async def remove(self) -> bool:
         """Delete the line if nobody is in it, and no operator has set anything for it."""
@@ -84,6 +93,7 @@ class Exchange:
         engaged: Sequence[str] = (),
         edit: Edit | None = None,
         reset: bool = False,
+        more_to_come: bool = False,
     ) -> list[Result]:
         epoch, revision, agreed, unsaved = self._view.snapshot.epoch, self._revision, self.own, False
         for attempt in range(ATTEMPTS):
@@ -92,13 +102,15 @@ class Exchange:
             if unsaved or edit or reset:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
             applied = self.document if document is self.own else self._applied(document)
-            reply = await self._call(applied, revision, engaged, [*saving, *operations], attempt)
-            if reply.answers is not None:
+            reply = await self._call(
+                applied, revision, engaged, [*saving, *operations], attempt, more_to_come
+            )
+            if reply.results is not None:
                 overtaken = reply.snapshot.revision != self._view.snapshot.revision
                 if reply.snapshot.revision != self._revision and not overtaken:
                     self.own, self._revision = document, reply.snapshot.revision
                     self.document = self._applied(document)
-                return reply.answers[len(saving) :]
+                return reply.results[len(saving) :]
             if reply.snapshot.revision != revision:
                 revision = reply.snapshot.revision
                 stored = Document.load(reply.document) if reply.document else None
@@ -113,10 +125,14 @@ class Exchange:
         engaged: Sequence[str],
         operations: Sequence[Operation | Configure],
         attempt: int,
+        more_to_come: bool,
     ) -> Reply:
         sent_at, memory = self._clock.monotonic(), self._view.memory(revision)
         if self._room and sent_at - self._sent_at > FORGET_AFTER:
             memory = memory._replace(epoch=0)  # or a removal would be taken for a loss of data
+        if self.is_worker and sent_at > self._clock.pulse_due:
+            self._clock.pulse()
+        awake = max(0, sent_at - self._clock.woke_at) if self.is_worker else 0
         call = Call(
             self.limits(document),
             memory,
@@ -124,9 +140,10 @@ class Exchange:
             failed=self.failing,
             deadline=self._deadline(sent_at, attempt),
             engaged=engaged,
-            awake=round(min(FOREVER, self._clock.pulse() * 1000)) if self.is_worker else 0,
+            awake=round(min(FOREVER, awake * 1000)),
             serving=self.is_worker,
             room_born=self.room_born,
+            more_to_come=more_to_come,
             operations=operations,
         )
         try:
@@ -135,8 +152,8 @@ class Exchange:
             self.failing = not isinstance(error, ScriptError)
             raise
         self.failing = False
-        if not self._view.is_stale(reply):
-            self._heard(call, reply, sent_at)
+        if not self._view.is_overtaken(reply):
+            self._on_reply(call, reply, sent_at)
             self._view.update(reply, document.settings)
             self._sent_at = sent_at
         return reply
@@ -147,7 +164,7 @@ class Exchange:
         A call that is refused as late while the worker still waits was held up here, and gets longer.
         """
         seen = self._view.snapshot
-        if not (seen.epoch and self._store.timeout) or self._clock.manual:
+        if not (seen.epoch and self._store.timeout):
             return 0
         return seen.time + round((now - self._sent_at + self._store.timeout * 2.0**attempt) * 1000)
 

@@ -35,11 +35,20 @@ from waitroom_mw.queue.protocol import (
     Wait,
     Where,
 )
-from waitroom_mw.queue.state import State
+from waitroom_mw.queue.state import (
+    State,
+    ending,
+    lease_end,
+    lease_score,
+    place_away_at,
+    place_score,
+    place_ttl,
+    read_ending,
+    ticket_came_back,
+)
 
 OVERDUE = 3000  # a visitor whose poll is this late is away
 NEXT_FEW = 3  # positions that always poll at the shortest interval
-TTLS = 1024  # a place's score is its deadline times this, plus its poll TTL in tenths of a second
 FRONT = -(2**52)  # puts the rank of a lapsed holder before any order
 RECENT = 50  # passes in the completion rate
 MILLION = 1_000_000
@@ -50,6 +59,8 @@ SWEEP = 500
 
 
 class Machine(State):
+    """The state machine of one line."""
+
     def __init__(self, sweep: int = SWEEP) -> None:
         super().__init__()
         self._bound = sweep
@@ -65,7 +76,8 @@ class Machine(State):
         for id in call.engaged:  # before the sweep, since they have been active all along
             if (lease := self.leases.score(id)) is not None:
                 self._renew(id, lease, self.now, 0, came_back=0)
-        self._sweep_passes()
+        if not call.more_to_come:
+            self._sweep_passes()
         self._sweep_places()
         return self._reply(call, [self._apply(operation) for operation in call.operations])
 
@@ -125,22 +137,25 @@ class Machine(State):
         return self._take_turn(id, intent, order, rank or order, first, placed)
 
     def _extend(self, id: str, age: int, hold: int) -> Result:
-        lease = self._lease(id)
-        if lease is None:  # late news revives nothing
-            return Gone(Reason.EXPIRED)
-        return self._pass(id, 0, self._renew(id, lease, self.now - age, hold, came_back=not hold), fresh=0)
+        lease = self.leases.score(id)  # a pass that was lapsed is not here, so a late report revives nothing
+        if lease is not None and self.now - age < lease_end(lease):
+            lease = self._renew(id, lease, self.now - age, hold, came_back=not hold)
+        lease = self._unless_over(id, lease)
+        return Gone(Reason.EXPIRED) if lease is None else self._pass(id, 0, lease, fresh=0)
 
     def _return(self, id: str) -> Result:
         lease = self._lease(id)
-        if lease is not None and lease // 2 > self.now + self.limits.idle_longest:
-            finish_by = min(lease // 2, self.now + min(AFTER_HOLD, self.limits.max_stay))
+        if lease is not None and lease_end(lease) > self.now + self.limits.idle_longest:
+            finish_by = min(lease_end(lease), self.now + min(AFTER_HOLD, self.limits.max_stay))
             self.admitted[id] = max(self.admitted[id], finish_by - self.limits.max_stay)
-            self.leases.add(id, (self.now + self._idle_timeout()) * 2 + 1)
+            self.leases.add(id, lease_score(self.now + self._idle_timeout(), 1))
         return self._extend(id, 0, 0)
 
     def _end(self, id: str, reason: Reason) -> Result:
         if (lease := self._lease(id)) is not None:
-            self._free(id, counts=reason == Reason.COMPLETED or lease % 2 == 1, handed_back=True)
+            self._free(
+                id, counts=reason == Reason.COMPLETED or ticket_came_back(lease) == 1, handed_back=True
+            )
         elif self.lapsed.score(id) is None:
             if not self._has_place(id):
                 return self._why_ended(id) or Gone(Reason.EXPIRED)
@@ -214,7 +229,7 @@ class Machine(State):
             return self._seat(id, order, first or self.now, came_back=intent != Intent.JOIN)
 
         ttl = self._ttl(ahead + 1, order)
-        self.places.add(id, (self.now + ttl + OVERDUE) * TTLS + ttl // 100)
+        self.places.add(id, place_score(self.now + ttl + OVERDUE, ttl))
         if not was_present:
             self.present.add(id, rank)
         return Wait(order, ahead + 1, ttl)
@@ -242,8 +257,8 @@ class Machine(State):
         place = self.places.score(id)
         if place is None:
             return False
-        away_at = place // TTLS
-        last_poll = away_at - OVERDUE - place % TTLS * 100
+        away_at = place_away_at(place)
+        last_poll = away_at - OVERDUE - place_ttl(place)
         if self.now < away_at or self.now <= last_poll + self.limits.retention:
             return True
         self._drop_place(id)
@@ -268,7 +283,7 @@ class Machine(State):
         self._drop_place(id)
         self.lapsed.remove(id)
         self.admitted[id] = first
-        lease = (self.now + self._idle_timeout(came_back)) * 2 + came_back
+        lease = lease_score(self.now + self._idle_timeout(came_back), came_back)
         self.leases.add(id, lease)
         return self._pass(id, order, lease, fresh=1)
 
@@ -282,7 +297,9 @@ class Machine(State):
         return self._take_turn(id, Intent.POLL, order, order, first, placed=False)
 
     def _pass(self, id: str, order: int, lease: int, fresh: int) -> Pass:
-        return Pass(order, lease // 2 - self.now, self.admitted[id] + self.limits.max_stay - self.now, fresh)
+        return Pass(
+            order, lease_end(lease) - self.now, self.admitted[id] + self.limits.max_stay - self.now, fresh
+        )
 
     def _idle_timeout(self, came_back: int = 1) -> int:
         shortest, timeout = self.limits.idle_shortest, self.limits.idle_longest
@@ -291,29 +308,32 @@ class Machine(State):
         return timeout if came_back else min(timeout, self.limits.idle_unproven)
 
     def _lease(self, id: str) -> int | None:
-        lease = self.leases.score(id)
-        if lease is not None and lease // 2 <= self.now:
+        return self._unless_over(id, self.leases.score(id))
+
+    def _unless_over(self, id: str, lease: int | None) -> int | None:
+        """Return the lease, or lapse the pass if the lease has run out."""
+        if lease is not None and lease_end(lease) <= self.now:
             self._lapse(id, lease)
             return None
         return lease
 
     def _renew(self, id: str, lease: int, active_at: int, hold: int, came_back: int) -> int:
-        ends, first = max(lease // 2, active_at + hold), self.admitted[id]
-        came_back = max(lease % 2, came_back)
+        ends, first = max(lease_end(lease), active_at + hold), self.admitted[id]
+        came_back = max(ticket_came_back(lease), came_back)
         if active_at <= first + self.limits.max_stay:
             ends = max(ends, active_at + self._idle_timeout(came_back))
-        if came_back > lease % 2:  # its admission now earns the whole timeout
+        if came_back > ticket_came_back(lease):  # its admission now earns the whole timeout
             ends = max(ends, first + self._idle_timeout())
-        renewed = ends * 2 + came_back
+        renewed = lease_score(ends, came_back)
         if renewed != lease:
             self.leases.add(id, renewed)
         return renewed
 
     def _lapse(self, id: str, lease: int) -> None:
         self.totals["lapsed"] += 1
-        self.totals["cut_off"] += lease // 2 > self.admitted[id] + self.limits.max_stay
+        self.totals["cut_off"] += lease_end(lease) > self.admitted[id] + self.limits.max_stay
         self._just_lapsed.append(id)
-        self._free(id, counts=lease % 2 == 1, handed_back=False)
+        self._free(id, counts=ticket_came_back(lease) == 1, handed_back=False)
 
     def _free(self, id: str, counts: bool, handed_back: bool) -> None:
         """Take the slot from a holder, who is lapsed until `_finish` says otherwise."""
@@ -327,11 +347,11 @@ class Machine(State):
     def _finish(self, id: str, reason: Reason) -> None:
         self._drop_place(id)
         self.lapsed.remove(id)
-        self.ended.add(f"{reason:d}{id}", self.next_stamp())
+        self.ended.add(ending(reason, id), self.next_stamp())
 
     def _why_ended(self, id: str) -> Gone | None:
         for reason in (Reason.EXPIRED, Reason.COMPLETED, Reason.LEFT):
-            if (stamp := self.ended.score(f"{reason:d}{id}")) is not None:
+            if (stamp := self.ended.score(ending(reason, id))) is not None:
                 return Gone(reason, max(0, self.time - stamp // 1000))
         return None
 
@@ -350,7 +370,9 @@ class Machine(State):
 
     def _sweep_passes(self) -> None:
         bound = self._bound // 4  # each of these takes several writes
-        for lease, id in self.leases.range(0, self._bounded(self.leases.count(self.now * 2 + 1), bound)):
+        for lease, id in self.leases.range(
+            0, self._bounded(self.leases.count(lease_score(self.now, 1)), bound)
+        ):
             self._lapse(id, lease)
         over = self.lapsed.count(self.now - self.limits.max_stay)
         for _, id in self.lapsed.range(0, self._bounded(over, bound)):
@@ -358,8 +380,11 @@ class Machine(State):
         old = max(self.ended.count(self.time * 1000 - ENDED_FOR), len(self.ended) - ENDED_MOST)
         self.ended.drop_first(self._bounded(old, self._bound))
 
+    def _away_before(self, time: int) -> int:
+        return self.places.count(place_score(time, 0) - 1)
+
     def _overdue(self) -> int:
-        return self.places.count((self.now + 1) * TTLS - 1)
+        return self._away_before(self.now + 1)
 
     def _sweep_places(self) -> None:
         self.places.tidy()
@@ -378,13 +403,13 @@ class Machine(State):
         self.totals["gave_up"] += before - len(self.present)
 
         # No TTL is under a second, so these places have expired whatever their TTL was.
-        expired = self.places.count((self.now - self.limits.retention + OVERDUE + 1000) * TTLS - 1)
+        expired = self._away_before(self.now - self.limits.retention + OVERDUE + 1000)
         self.places.drop_first(self._bounded(min(expired, total - len(self.present)), self._bound))
 
-    def _reply(self, call: Call, answers: list[Result] | None) -> Reply:
-        away, regained, news = self._overdue(), self.present.count(0), self.ended.count(call.memory.stamp)
+    def _reply(self, call: Call, results: list[Result] | None) -> Reply:
+        away, regained, heard = self._overdue(), self.present.count(0), self.ended.count(call.memory.stamp)
         head = self.present.range(regained, regained + 1)
-        ended = self.ended.range(news, news + FEED) if call.memory.stamp else []
+        ended = self.ended.range(heard, heard + FEED) if call.memory.stamp else []
         snapshot = Snapshot(
             epoch=self.epoch,
             stamp=self.stamp,
@@ -404,8 +429,8 @@ class Machine(State):
         return Reply(
             snapshot,
             Totals(**self.totals),
-            answers,
-            self.document if answers is None else "",
-            [(member[1:], int(member[0])) for _, member in ended],
+            results,
+            self.document if results is None else "",
+            [read_ending(member) for _, member in ended],
             self._just_lapsed,
         )

@@ -31,7 +31,7 @@ OnOutage: TypeAlias = Literal["auto", "admit", "wait"]
 
 
 class Fallback:
-    """Holders stay in on their proof, waiters keep their tickets, and the store is told afterwards."""
+    """Stands in for the store: holders stay in, waiters keep their tickets, and the store is told later."""
 
     def __init__(
         self,
@@ -103,6 +103,6 @@ class Fallback:
         self._last_order = max(self._last_order + 1, self._view.snapshot.stamp + 1, now * 1000)
         return self._last_order
 
-    def _keep(self, id: str, answer: Pass) -> Pass:
-        self._passes.remember(id, answer, self._clock.monotonic())
-        return answer
+    def _keep(self, id: str, result: Pass) -> Pass:
+        self._passes.remember(id, result, self._clock.monotonic())
+        return result

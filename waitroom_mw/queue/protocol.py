@@ -1,4 +1,4 @@
-"""What a worker says to the state machine, and what it hears back. Both stores speak it.
+"""The calls that a worker sends to the state machine, and its replies. Both stores use them.
 
 Every number is whole. Times and durations are in milliseconds. A *stamp* is the store's time in
 microseconds, made unique; a ticket's *order* is the stamp of its issue. Lua reads these tuples by
@@ -70,7 +70,10 @@ class Ask(NamedTuple):
 
 
 class Extend(NamedTuple):
-    """A holder was active `age` ago, or is to keep the slot for `hold` from then."""
+    """A holder was active `age` ago, or is to keep the slot for `hold` from then.
+
+    It counts if the lease ran at that time, unless the store has lapsed the pass since.
+    """
 
     id: str
     age: int = 0
@@ -78,6 +81,8 @@ class Extend(NamedTuple):
 
 
 class End(NamedTuple):
+    """End a ticket's place or pass."""
+
     id: str
     reason: Reason
 
@@ -117,6 +122,8 @@ Operation: TypeAlias = Ask | Extend | End | Peek | Move | Return
 
 
 class Wait(NamedTuple):
+    """The ticket has a place in the line, and should ask again after `ttl`."""
+
     order: int
     position: int
     """1 is next; 0 is unknown."""
@@ -124,6 +131,8 @@ class Wait(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """The ticket holds a slot."""
+
     order: int
     lease: int
     """Until it lapses, if the holder stays silent."""
@@ -136,12 +145,14 @@ class Pass(NamedTuple):
 
 
 class Gone(NamedTuple):
+    """The ticket has neither a place nor a pass."""
+
     reason: int
     ago: int = 0
 
 
 class Full(NamedTuple):
-    pass
+    """The line takes no more newcomers."""
 
 
 class Where(IntEnum):
@@ -153,6 +164,8 @@ class Where(IntEnum):
 
 
 class Location(NamedTuple):
+    """The result of a Peek."""
+
     where: int
     ahead: int
     """Present visitors."""
@@ -176,7 +189,7 @@ class Memory(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One round trip. With no operations it only sweeps, and brings the news."""
+    """One round trip. With no operations it only sweeps, and reports the state of the line."""
 
     limits: Limits
     memory: Memory
@@ -194,6 +207,8 @@ class Call(NamedTuple):
     """False for a caller who serves no visitors, such as an operator's tool. It moves no clock."""
     room_born: int = 0
     """For the line of a key, which may be made long after its room: the room's `born`."""
+    more_to_come: bool = False
+    """The worker may have more activity to report, so this call does not sweep the passes."""
     operations: Sequence[Operation | Configure] = ()
 
 
@@ -221,6 +236,8 @@ class Totals(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """The state of a line at the end of a call."""
+
     epoch: int
     stamp: int
     floor: int
@@ -244,10 +261,12 @@ class Snapshot(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """What the store returns for a Call."""
+
     snapshot: Snapshot
     totals: Totals
-    answers: list[Result] | None
-    """None if the call was refused, for stale settings or for being stalled."""
+    results: list[Result] | None
+    """One for each operation, or None if the call was refused, for stale settings or for being stalled."""
     document: str
     """The stored settings, where the call was refused."""
     ended: list[tuple[str, int]]

@@ -20,9 +20,51 @@ from waitroom_mw.queue.zset import ZSet
 STRAGGLERS = 1_000_000  # microseconds in which the other workers, too, find that an outage is over
 LONGEST_GAP = 3_600_000  # what is longer counts against the visitors after all
 RECENT_TICKETS = 12 * 3_600_000_000  # microseconds: longer than any wait, and shorter than since yesterday
+TTLS = 1024  # more than the longest poll TTL, in tenths of a second
+
+
+# A member of a sorted set has one score, so a second value rides in its low digits.
+
+
+def lease_score(end: int, came_back: int) -> int:
+    """Pack when a pass lapses, and whether (1 or 0) its ticket has ever come back."""
+    return end * 2 + came_back
+
+
+def lease_end(lease: int) -> int:
+    return lease // 2
+
+
+def ticket_came_back(lease: int) -> int:
+    return lease % 2
+
+
+def place_score(away_at: int, ttl: int) -> int:
+    """Pack when a waiter turns away, and the TTL of their last poll."""
+    return away_at * TTLS + ttl // 100
+
+
+def place_away_at(place: int) -> int:
+    return place // TTLS
+
+
+def place_ttl(place: int) -> int:
+    return place % TTLS * 100
+
+
+def ending(reason: int, id: str) -> str:
+    """Pack a member of `ended`."""
+    return f"{reason:d}{id}"
+
+
+def read_ending(member: str) -> tuple[str, int]:
+    """Return the id and the reason."""
+    return member[1:], int(member[0])
 
 
 class State:
+    """The data of one line, and its clocks."""
+
     limits: Limits
 
     def __init__(self) -> None:

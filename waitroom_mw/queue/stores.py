@@ -1,4 +1,4 @@
-"""The two homes of the state machine: this process, and Redis."""
+"""The two stores that run the state machine: one in this process, and one on Redis."""
 
 import json
 import threading
@@ -26,6 +26,7 @@ from waitroom_mw.queue.protocol import (
     Totals,
     Wait,
 )
+from waitroom_mw.queue.state import read_ending
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker, Script
 from waitroom_mw.runtime.clock import Clock
@@ -34,7 +35,7 @@ _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua", frees_memory=T
 _REMOVE = Script("waitroom_mw.queue", "remove.lua", frees_memory=True)
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
 _OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6, Return: 7}
-_ANSWERS: tuple[Callable[..., Result], ...] = (Wait, Pass, Gone, Full, Location)
+_RESULTS: tuple[Callable[..., Result], ...] = (Wait, Pass, Gone, Full, Location)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -75,7 +76,7 @@ class EmbeddedStore:
 
 
 def redis_key(backend: Backend, line: LineId, part: str) -> str:
-    """The lines of one room share its hash tag."""
+    """Return the key of one part of a line. The lines of a room share its hash tag."""
     return backend.key(line.room, line.key, part) if line.key else backend.key(line.room, part)
 
 
@@ -90,14 +91,16 @@ class RedisStore:
     async def run(self, call: Call) -> Reply:
         operations = [(_OPERATIONS[type(operation)], operation) for operation in call.operations]
         request = _encode((*call[:-1], operations))
-        text = await self._breaker.run(_SCRIPT, self._keys, request, self._backend.script_time(), self._sweep)
-        snapshot, totals, answers, document, ended, lapsed = json.loads(text)
+        text = await self._breaker.run(
+            _SCRIPT, self._keys, request, self._backend.clock.script_time(), self._sweep
+        )
+        snapshot, totals, results, document, ended, lapsed = json.loads(text)
         return Reply(
             Snapshot(*snapshot),
             Totals(*totals),
-            answers and [_ANSWERS[kind](*fields) for kind, *fields in answers],
+            results and [_RESULTS[kind](*fields) for kind, *fields in results],
             document,
-            [(member[1:], int(member[0])) for member in ended],
+            [read_ending(member) for member in ended],
             lapsed,
         )
 

@@ -79,7 +79,7 @@ class KeyedLines(Generic[R]):
         for room in self.made.values():
             line = room.line
             line.exchange.inherit(self._whole.document)
-            if line.has_news or (line.inhabited and now - line.passes.heard_at > SWEEP_INTERVAL):
+            if line.has_unsent or (line.inhabited and now - line.passes.heard_at > SWEEP_INTERVAL):
                 due.append(line)
         for start in range(0, len(due), AT_ONCE):
             await asyncio.gather(*(line.sync() for line in due[start : start + AT_ONCE]))

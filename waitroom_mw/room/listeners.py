@@ -53,7 +53,7 @@ def events_in(room: str, sent: Call, reply: Reply, passes: Passes) -> Iterator[e
     for id in reply.lapsed:
         yield events.Lapsed(room=room, at=at, visit_id=id)
     ended = set()
-    for operation, answer in zip(sent.operations, reply.answers or (), strict=False):
+    for operation, answer in zip(sent.operations, reply.results or (), strict=False):
         if type(operation) is Ask and (type(answer) is Wait or type(answer) is Pass):
             if operation.intent == Intent.JOIN:
                 yield events.Joined(room=room, at=at, visit_id=operation.id)

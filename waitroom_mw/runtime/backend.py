@@ -1,4 +1,4 @@
-"""Where state lives and whose time counts: what every owner of storage code starts from."""
+"""The store, the namespace and the clock that a middleware was given."""
 
 import re
 from dataclasses import dataclass
@@ -42,10 +42,6 @@ class Backend:
     def key(self, tag: str, *parts: str) -> str:
         """A Redis key. Those of one `tag` lie on one node of a cluster."""
         return ":".join((self.namespace, KEY_FORMAT, f"{{{tag}}}", *parts))
-
-    def script_time(self) -> int:
-        """The time to give a script, in microseconds. With 0 it reads the clock of Redis."""
-        return round(self.clock.time() * 1e6) if self.clock.manual else 0
 
     async def connect(self) -> None:
         """Give a slow handshake its time before the first call. It does not raise in an outage."""

@@ -1,5 +1,6 @@
-"""Redis calls that fail in one way, and a log that tells an outage from an error of our own."""
+"""Calling Redis. Every failure is a StoreUnavailableError, and is logged as an outage or as our own error."""
 
+import asyncio
 import hashlib
 import logging
 import time
@@ -53,7 +54,7 @@ class _Source:
 
 
 class Breaker:
-    """One user's way to Redis. It logs when that user's outage starts and when it ends."""
+    """Runs the Redis calls of one part, such as a room, and logs when its outage starts and ends."""
 
     def __init__(self, connections: Connections, name: str) -> None:
         self.down = False
@@ -81,8 +82,11 @@ class Breaker:
         return result
 
     async def _try(self, command: Command[T], key: str | None) -> T:
+        connections = self._connections
+        # Without a cluster the key does not matter, and the loop's one pool is nearly always open.
+        pool = None if connections.cluster else connections.pools.get((asyncio.get_running_loop(), ""))
         try:
-            return await self._connections.pool(key).run(command)
+            return await (pool or connections.pool(key)).run(command)
         except ERRORS as error:
             raise self._failed(error) from error
 

@@ -1,5 +1,6 @@
 """Time, real or moved by hand."""
 
+import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -7,29 +8,32 @@ from datetime import timedelta
 from waitroom_mw.runtime.options import Duration
 
 BREAK = 1.5  # seconds without a pulse, after which a worker counts as having been stopped or blocked
+PULSE_EVERY = 0.5
 
 
 class Clock:
     """Real time until it is stopped. From then on, only `advance` moves it."""
 
     def __init__(self) -> None:
-        self.manual = False
         self.time: Callable[[], float] = time.time
         """Seconds since the Unix epoch."""
         self.monotonic: Callable[[], float] = time.monotonic
+        self.script_time: Callable[[], int] = int
+        """The time to give a Lua script, in microseconds. In real time it is 0, for the clock of Redis."""
+        self.woke_at = float("-inf")
+        """Since when the worker has run without a break, as of the last pulse."""
+        self.pulse_due = self._pulse_at = float("-inf")
         self._advanced = 0.0
-        self._pulse_at = self._woke_at = float("-inf")
 
-    def pulse(self) -> float:
-        """Note that the worker is running, and return for how many seconds it has done so without a break."""
+    def pulse(self) -> None:
+        """Note that the worker is running."""
         now = self.monotonic()
         if now - self._pulse_at > BREAK:
-            self._woke_at = now
-        self._pulse_at = now
-        return now - self._woke_at
+            self.woke_at = now
+        self._pulse_at, self.pulse_due = now, now + PULSE_EVERY
 
     def blocked(self) -> bool:
-        """For another thread to ask: whether the pulse has stopped."""
+        """Return True if the pulse has stopped. It is meant to be asked from another thread."""
         return self.monotonic() - self._pulse_at > BREAK
 
     def advance(self, seconds: Duration) -> None:
@@ -37,14 +41,22 @@ class Clock:
             seconds = seconds.total_seconds()
         if not seconds >= 0:
             raise ValueError(f"cannot advance by {seconds!r} seconds: time only moves forward")
-        if not self.manual:
-            # Whole seconds keep sums such as 0.1 + 299.9 exact to the millisecond.
-            wall, steady = int(time.time()) + 1, int(time.monotonic()) + 1
-            self.time = lambda: wall + self._advanced
-            self.monotonic = lambda: steady + self._advanced
-            self.manual = True
+        if self.script_time is int:
+            self._stop()
+        self._pulse_at = float("inf")  # the workers were there all along, so this is no break
         self._advanced += seconds
-        self._pulse_at, self._woke_at = self.monotonic(), float("-inf")  # the workers were there all along
+        self.woke_at = float("-inf")
+        self.pulse()
+
+    def _stop(self) -> None:
+        # Round numbers keep sums such as 0.1 + 299.9 exact to the millisecond. Both clocks skip the
+        # same amount, since a worker reckons the store's time from its monotonic one.
+        now = time.time()
+        wall = int(now) + 1
+        steady = math.ceil((time.monotonic() + wall - now) * 1024) / 1024
+        self.time = lambda: wall + self._advanced
+        self.monotonic = lambda: steady + self._advanced
+        self.script_time = lambda: round(self.time() * 1e6)
 
 
 class ManualClock(Clock):

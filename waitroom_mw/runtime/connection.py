@@ -22,8 +22,8 @@ class Connections:
     def __init__(self, factory: ClientFactory, timeout: float) -> None:
         self.factory = factory
         self.timeout = timeout
-        self._pools: dict[tuple[asyncio.AbstractEventLoop, str], Pool] = {}
-        self._cluster: RedisCluster | None = None  # the last to connect, which knows where keys lie
+        self.pools: dict[tuple[asyncio.AbstractEventLoop, str], Pool] = {}
+        self.cluster: RedisCluster | None = None  # the last to connect, which knows where keys lie
 
     @classmethod
     def to(cls, store: str | ClientFactory, timeout: float) -> "Connections":
@@ -43,23 +43,23 @@ class Connections:
     def pool(self, key: str | None = None) -> Pool:
         """The connections to the server that has `key`."""
         where = asyncio.get_running_loop(), self._node(key)
-        pool = self._pools.get(where)
+        pool = self.pools.get(where)
         if pool is None:
-            self._pools = {other: its for other, its in list(self._pools.items()) if not other[0].is_closed()}
-            pool = self._pools[where] = Pool(self.factory, functools.partial(self._greet, key), self.timeout)
+            self.pools = {other: its for other, its in list(self.pools.items()) if not other[0].is_closed()}
+            pool = self.pools[where] = Pool(self.factory, functools.partial(self._greet, key), self.timeout)
         return pool
 
     async def close(self) -> None:
         """Close this loop's connections. A later call opens new ones."""
-        for where in list(self._pools):
+        for where in list(self.pools):
             if where[0] is asyncio.get_running_loop():
-                await self._pools.pop(where).close()
+                await self.pools.pop(where).close()
 
     def _node(self, key: str | None) -> str:
-        if self._cluster is None or key is None:
+        if self.cluster is None or key is None:
             return ""
         try:
-            node = self._cluster.get_node_from_key(key)
+            node = self.cluster.get_node_from_key(key)
         except SlotNotCoveredError:
             return ""
         return node.name if node else ""
@@ -68,4 +68,4 @@ class Connections:
         with contextlib.suppress(NoPermissionError):  # a refusal proves the connection too
             await (client.exists(key) if key else client.ping())
         if isinstance(client, RedisCluster):
-            self._cluster = client
+            self.cluster = client

@@ -40,11 +40,11 @@ class UnreachableError(OSError):
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: object) -> None:
-        """A token must not follow a redirect to another host."""
+        """Refuse a redirect, which could carry a token to another host."""
 
 
 def is_url(url: str) -> bool:
-    """Whether `fetch` can read it. The errors of urllib quote what they cannot read, secret or not."""
+    """Return True if `fetch` can use the URL. urllib's own errors would quote it, secrets included."""
     try:
         parts = urlsplit(url)
         return bool(re.fullmatch(r"https?://[!-~]+", url) and parts.hostname and parts.port != 0)

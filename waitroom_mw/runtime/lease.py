@@ -62,6 +62,6 @@ class RedisLeases:
         self, action: Action, name: str, token: str = "", note: str = "", seconds: float = 0
     ) -> Lease | None:
         key = self._backend.key("lease:" + digest(name))
-        arguments = (action, token, note, round(seconds * 1000), self._backend.script_time())
+        arguments = (action, token, note, round(seconds * 1000), self._backend.clock.script_time())
         held = json.loads(await self._breaker.run(_SCRIPT, [key], *arguments))
         return Lease(held[0], held[1], int(held[2])) if held else None

@@ -12,10 +12,13 @@ logger = logging.getLogger("waitroom_mw")
 
 
 def built_by_add_middleware() -> bool:
-    """Starlette builds its middleware inside the first ASGI call, where servers swallow an exception.
+    """Return True inside a constructor that Starlette calls for `app.add_middleware`.
 
-    A constructor that is called from there has to hold its ConfigError back, for `refuse`.
+    Such a constructor has to hold its ConfigError back for `refuse`, because Starlette builds its
+    middleware inside the first ASGI call, where a server takes an exception for "no lifespan" and starts.
     """
+    # Only the stack can tell: Starlette passes the same arguments as a user would. Always holding the
+    # error back would be plainer, but then `Middleware(app, bad_option)` would not raise where it is written.
     return any(frame.f_code.co_name == "build_middleware_stack" for frame, _ in traceback.walk_stack(None))
 
 

@@ -21,17 +21,25 @@ def require_one_process(purpose: str) -> None:
 
 
 def _has_siblings(purpose: str) -> bool:
-    # To reload, gunicorn and granian start the new worker while the old one still serves, which a lock would
-    # take for two workers. Neither tells the app how many it runs, but both are on the stack below us.
+    if (several := _server_runs_several()) is not None:
+        return several
+    # Only a server's workers are siblings. Two programs started from one shell are not.
+    is_worker = multiprocessing.parent_process() or "gunicorn" in os.environ.get("SERVER_SOFTWARE", "")
+    return bool(is_worker) and not _first_among_siblings(purpose, os.getpid())
+
+
+def _server_runs_several() -> bool | None:
+    """Return whether gunicorn or granian runs more than one worker, or None under any other server."""
+    # To reload, these two start the new worker while the old one still serves, so the lock below would
+    # take one worker for two. Neither tells the app its number of workers, by an API or by the environment.
+    # Their frames are on the stack below ours, and that is the only place to read it.
     for frame, _ in traceback.walk_stack(sys._getframe()):
         module = frame.f_globals.get("__name__", "")
         if module == "gunicorn.arbiter":
             return bool(frame.f_locals["self"].num_workers > 1)
         if module.startswith("granian.server") and "worker_id" in frame.f_locals:
             return bool(frame.f_locals["worker_id"] > 1)  # a new worker gets the number of the old one
-    # Only a server's workers are siblings. Two programs started from one shell are not.
-    is_worker = multiprocessing.parent_process() or "gunicorn" in os.environ.get("SERVER_SOFTWARE", "")
-    return bool(is_worker) and not _first_among_siblings(purpose, os.getpid())
+    return None
 
 
 @functools.cache

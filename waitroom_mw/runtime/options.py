@@ -36,7 +36,7 @@ def seconds(option: str, value: object, low: float, high: float) -> float:
 
 
 def moment(option: str, value: object) -> float | None:
-    """Seconds since the Unix epoch, from those, from a datetime or from ISO 8601."""
+    """Return seconds since the Unix epoch, given a number, a datetime or ISO 8601 text."""
     fix = 'use a time with its zone, such as "2027-03-01T10:00+09:00"'
     try:
         time = datetime.fromisoformat(value.strip().upper()) if isinstance(value, str) else value

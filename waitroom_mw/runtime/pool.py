@@ -6,6 +6,7 @@ before any call gets it, so a handshake never uses up a call's time, whatever th
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeAlias, TypeVar
@@ -21,7 +22,6 @@ from redis.exceptions import (
 )
 from redis.exceptions import ConnectionError as RedisConnectionError
 
-from waitroom_mw.runtime.deadline import TURNS, Deadline
 from waitroom_mw.runtime.redis_urls import Client, ClientFactory
 from waitroom_mw.runtime.tasks import spawn
 
@@ -32,6 +32,8 @@ CONNECTIONS = 8  # more calls wait their turn, so a busy pool is no error
 HANDSHAKE = 10  # the time to open a connection, in times the timeout of a call
 RETRY_EVERY = 0.4
 KEEP_ALIVE = 15  # a NAT or a load balancer may drop what has been idle for a minute, and tell nobody
+LOOKS = 60  # how often an idle loop looks at the time before a deadline
+TURNS = 40  # a new connection to Redis needs 17 turns of the loop, and a call 3
 ERRORS = (RedisError, RedisClusterException, OSError)
 
 
@@ -39,8 +41,36 @@ class StillConnectingError(TimeoutError):
     """The first connection takes longer to open than a call may wait. That is no outage yet."""
 
 
+class Deadline:
+    """A time limit that a busy or blocked event loop cannot use up.
+
+    It calls `then` once `seconds` have passed and the loop has had `turns` to read a reply. On an idle
+    loop only the time counts. On a busy one a reply can lie unread for many turns, through no fault of Redis.
+    """
+
+    __slots__ = ("_ends", "_step", "_then", "_timer", "_turns")
+
+    def __init__(self, seconds: float, then: Callable[[], object], turns: int = TURNS) -> None:
+        self._ends = time.monotonic() + seconds
+        self._step = seconds / LOOKS * TURNS / turns
+        self._then, self._turns = then, turns
+
+    def __enter__(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(self._step, self._look)
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+
+    def _look(self) -> None:
+        self._turns -= 1
+        if self._turns > 0 or time.monotonic() < self._ends:
+            self.__enter__()
+        else:
+            self._then()
+
+
 class Pool:
-    """After a failure every call is refused at once, until a new connection opens."""
+    """A pool of connections. After a failure every call is refused at once, until a new connection opens."""
 
     def __init__(self, factory: ClientFactory, greet: Command[object], timeout: float) -> None:
         self._factory, self._greet, self._timeout = factory, greet, timeout

@@ -93,12 +93,12 @@ def _sentinel(
 
 
 def _check_options(pool: Any) -> None:
-    """A pool takes any option, and only a connection refuses those it does not know. This opens none."""
+    """Check the options by making a connection object, since a pool accepts any. Nothing connects."""
     pool.make_connection()
 
 
 def _database(path: str) -> str:
-    """redis-py would take a mistyped number for 0, and two shops could end up in one line."""
+    """Refuse a mistyped database number. redis-py would use 0, and two shops could share a line."""
     if not re.fullmatch(r"/?[0-9]*/?", path):
         raise ValueError("its database is not a number")
     return path

@@ -33,7 +33,7 @@ def secret_list(option: str, value: object) -> tuple[str, ...]:
 
 
 def given_secrets(option: SecretOption | None) -> tuple[str, ...] | None:
-    """Those of the option `secret`, else of WAITROOM_SECRET."""
+    """Return the secrets of the option `secret`, or else of WAITROOM_SECRET."""
     if option is not None:
         return secret_list("secret", option)
     found = options.environment("WAITROOM_SECRET")
@@ -41,7 +41,7 @@ def given_secrets(option: SecretOption | None) -> tuple[str, ...] | None:
 
 
 def new_id() -> str:
-    """88 random bits: 22 characters are the most that Redis fits into a 24-byte allocation."""
+    """Return an id of 88 random bits. Its 22 characters are the most that Redis fits into 24 bytes."""
     return token_hex(11)
 
 

@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 
 class Table:
-    """Every method raises StoreUnavailableError during an outage. An empty text stands for no row."""
+    """A table of rows. An empty text stands for no row, and an outage raises StoreUnavailableError."""
 
     def __init__(self, backend: Backend, breaker: Breaker | None, tag: str, name: str) -> None:
         self._backend, self._breaker = backend, breaker
@@ -43,7 +43,7 @@ class Table:
     def put(
         self, key: str, text: str, seconds: float, score: int = 0, *, expect: str | None = None
     ) -> Awaitable[bool]:
-        """With `expect`, only if the row reads so now. Returns whether it reads `text` afterwards."""
+        """Write a row; with `expect`, only if it has that text. Return whether it has `text` afterwards."""
         return self._batches.submit(("put", key, text, round(seconds * 1000), score, expect))
 
     def delete(self, key: str, *, expect: str | None = None) -> Awaitable[bool]:
@@ -60,13 +60,13 @@ class Table:
         return self._batches.submit(("size",))
 
     async def rows(self, count: int, *, skip: int = 0, low: int = -ANY, high: int = ANY) -> list[Row]:
-        """By rising score, from `low` to `high`."""
+        """Return rows by rising score, from `low` to `high`."""
         return [Row(*row) for row in await self._batches.submit(("rows", count, skip, low, high)) or ()]
 
     async def _run(self, operations: list[Sequence[object]]) -> list[Any]:
         if self._breaker is None:
             return self._embedded.run(operations, round(self._backend.clock.time() * 1000))
-        arguments = (json.dumps(operations), self._backend.script_time(), SWEEP)
+        arguments = (json.dumps(operations), self._backend.clock.script_time(), SWEEP)
         results: list[Any] = json.loads(await self._breaker.run(_SCRIPT, self._keys, *arguments))
         return results
 

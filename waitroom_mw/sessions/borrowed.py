@@ -1,4 +1,4 @@
-"""Most requests read a string or a number from their session, and nothing else. They copy nothing."""
+"""A session that copies its data from the cache only on the first use that could change it."""
 
 import marshal
 from collections.abc import Callable
@@ -12,21 +12,19 @@ _CHANGE_OR_HAND_OUT = (
     *("__iter__", "__or__", "__ror__", "copy", "items", "values"),  # dict(session) asks __iter__
     "_extras",
 )
-_LOOK = ("__contains__", "__eq__", "__len__", "__ne__", "__repr__", "__reversed__", "keys")
+_LOOK = ("__eq__", "__ne__", "__repr__", "__reversed__", "keys")
 
 
 class Borrowed(Session):
-    """Shares its nested values with the cache, until anything could change them or the dict itself.
+    """A Session that shares its nested values with the cache, and so is certain to be untouched.
 
-    Then it becomes a plain Session. So while it is Borrowed, it is certain to be untouched.
-    It notes each use itself, for `Vary: Cookie`: an old Starlette does not call `mark_accessed`.
-    Reading marks it as accessed, for Vary: Cookie, since only a recent Starlette does that for us.
+    Most requests read a string or a number, and nothing else. Any other use makes it a plain Session.
+    It notes each use itself, for `Vary: Cookie`, since an old Starlette does not call `mark_accessed`.
     """
 
     __slots__ = ()
 
     def __getitem__(self, key: str) -> Any:
-        self.accessed = True
         self.accessed = True
         value = dict.__getitem__(self, key)
         return _own(self)[key] if type(value) in _NESTED else value
@@ -46,9 +44,12 @@ class Borrowed(Session):
 
 
 def _own(session: Session) -> Session:
+    """Turn a Borrowed into a plain Session with values of its own."""
     if type(session) is Borrowed:
         session.accessed = True
-        session.accessed = True
+        # The app already holds this object, and it must be a real dict, so it cannot be replaced or
+        # wrapped. A flag would put a Python method before every dict operation for the rest of the
+        # request, and copying up front would make every request pay for its session's size.
         session.__class__ = Session  # type: ignore[assignment]
         session.update(marshal.loads(session.stored.frozen))
     return session

@@ -25,7 +25,7 @@ def marshalled(values: dict[str, Any]) -> bytes:
 class Copy:
     """One version of a session. Version 0 says that there is no such session."""
 
-    __slots__ = ("fields", "frozen", "id", "renew_at", "size", "sure_until", "values", "version")
+    __slots__ = ("fields", "frozen", "id", "renew_at", "size", "sure_until", "used_at", "values", "version")
 
     def __init__(self, id: str | None, version: int, fields: Fields, frozen: bytes = b"") -> None:
         self.id = id
@@ -36,6 +36,7 @@ class Copy:
         containers = len(fields) + self.frozen.count(b"{") + self.frozen.count(b"[")
         self.size = OVERHEAD + 2 * len(self.frozen) + codec.size(fields) + CONTAINER * containers
         self.sure_until = self.renew_at = float("inf")
+        self.used_at = 0.0
 
     @property
     def user(self) -> str | None:

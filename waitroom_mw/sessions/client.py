@@ -1,4 +1,4 @@
-"""A worker's way to the session store: the cache, kept true by the store's log of changes."""
+"""A worker's client of the session store, with a cache that follows the store's log of changes."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
@@ -9,8 +9,8 @@ from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.cache import NO_SESSION, Cache, Copy
 from waitroom_mw.sessions.protocol import (
+    CHANGES_A_REPLY,
     FIELD_BYTES,
-    NEWS,
     WORK,
     Group,
     Lifetime,
@@ -26,12 +26,12 @@ from waitroom_mw.sessions.protocol import (
 BATCH = 128  # of small operations
 ENDED = 20_000
 SYNC_INTERVAL = 0.4
-TRUST = 1.0  # how long the cache counts without news from the store
+TRUST = 1.0  # how long the cache counts without a reply from the store
 MARGIN = 2.0  # this close to its end, a session is renewed on the request's path and not behind it
 
 Item: TypeAlias = Load | list[Operation]
-"""An empty list only asks for the news."""
-Answer: TypeAlias = Copy | list[Result] | None
+"""An empty list only asks what has changed."""
+Outcome: TypeAlias = Copy | list[Result] | None
 """None says that the script had done enough work before it came to this item."""
 
 
@@ -40,7 +40,10 @@ class Storage(Protocol):
 
 
 class Client:
-    """Every reply brings the changes since the last. Unlike pub/sub, that loses nothing in a reconnect."""
+    """Loads and saves sessions in batches, and caches them.
+
+    Every reply brings the changes since the last. Unlike pub/sub, that loses nothing in a reconnect.
+    """
 
     def __init__(self, storage: Storage, cache: Cache, clock: Clock) -> None:
         self.cache = cache
@@ -48,20 +51,21 @@ class Client:
         """Ids that the log has announced as ended. It tells of those that left no trace, too."""
         self._storage = storage
         self._clock = clock
-        self._batches: GroupCommit[Item, Answer] = GroupCommit(self._commit, WORK, _weight)
+        self._batches: GroupCommit[Item, Outcome] = GroupCommit(self._commit, WORK, _weight)
         self._cursor = ""
         self._trusted_until = float("-inf")
-        self._to_renew: dict[str, Renew] = {}
+        self._to_renew: dict[str, tuple[Copy, Lifetime]] = {}
+        self._renew_by = float("inf")
 
     def cached(self, id: str, lifetime: Lifetime, version: float) -> Copy | None:
         copy, now = self.cache.copies.get(id), self._clock.monotonic()
         if copy is None or now > self._trusted_until or now > copy.sure_until or 0 < copy.version < version:
             return None
+        copy.used_at = now
         if now > copy.renew_at:
-            if self._clock.manual:  # time jumps, so the renewal cannot wait for a sync
-                return None
             copy.renew_at = float("inf")
-            self._to_renew[id] = Renew(id, lifetime)
+            self._to_renew[id] = copy, lifetime
+            self._renew_by = min(self._renew_by, now + SYNC_INTERVAL)
         self.cache.copies.move_to_end(id)
         return copy
 
@@ -71,30 +75,51 @@ class Client:
         return copy
 
     async def send(self, *operations: Operation) -> list[Result]:
-        """In one round trip. Raises StoreUnavailableError."""
+        """Run the operations in one round trip. Raises StoreUnavailableError."""
         results = await self._submit(list(operations))
         assert isinstance(results, list)
         return results
 
     async def sync(self) -> None:
-        """Renew the sessions that were used, and hear the news."""
-        renewals, self._to_renew = list(self._to_renew.values()), {}
-        try:
-            for start in range(0, len(renewals), BATCH):
-                await self.send(*renewals[start : start + BATCH])
-        except BaseException:
-            for renewal in renewals:
-                self.cache.drop(renewal.id)  # its next use loads it, which renews it
-            raise
-        if self.cache.copies:
+        """Renew the sessions that were used, and drop the copies of those that have changed."""
+        if self._to_renew:
+            self._renew_by = float("-inf")
+        if self._to_renew or self.cache.copies:
             await self.send()
 
-    async def _submit(self, item: Item) -> Answer:
-        while (answer := await self._batches.submit(item)) is None:
-            pass
-        return answer
+    async def _renew(self) -> None:
+        """Report the uses of cached sessions, ahead of any call that could find those sessions expired."""
+        used, self._to_renew, self._renew_by = list(self._to_renew.items()), {}, float("inf")
+        try:
+            for start in range(0, len(used), BATCH):
+                renewals = (self._renewal(id, *use) for id, use in used[start : start + BATCH])
+                await self._exchange([tuple(renewals)], [])
+        except BaseException:
+            for id, _ in used:
+                self.cache.drop(id)  # its next use loads it, which renews it
+            raise
 
-    async def _commit(self, batch: list[Item]) -> list[Answer]:
+    def _renewal(self, id: str, copy: Copy, lifetime: Lifetime) -> Renew:
+        return Renew(id, lifetime, round((self._clock.monotonic() - copy.used_at) * 1000))
+
+    def _with_last_use(self, load: Load) -> Group:
+        """Put this worker's last use before the load of a session that seems to have expired.
+
+        The store has not heard of that use if it came within `renew_after` of the one before.
+        """
+        copy = self.cache.copies.get(load.id)
+        if copy and self._clock.monotonic() > copy.sure_until:
+            return self._renewal(load.id, copy, load.lifetime), load
+        return (load,)
+
+    async def _submit(self, item: Item) -> Outcome:
+        while (outcome := await self._batches.submit(item)) is None:
+            pass
+        return outcome
+
+    async def _commit(self, batch: list[Item]) -> list[Outcome]:
+        if self._clock.monotonic() >= self._renew_by:
+            await self._renew()
         # Those who missed the same session share one fetch, or find what the last batch brought.
         loads = {
             op.id: op
@@ -107,39 +132,39 @@ class Client:
         if groups or missing:
             results, fetched = await self._exchange(groups, missing)
             copies |= fetched
-        answers = iter(results)
-        return [copies.get(item.id) if isinstance(item, Load) else next(answers, None) for item in batch]
+        outcomes = iter(results)
+        return [copies.get(item.id) if isinstance(item, Load) else next(outcomes, None) for item in batch]
 
     async def _exchange(
         self, groups: list[Group], loads: list[Load]
     ) -> tuple[list[list[Result]], dict[str, Copy]]:
         cursor, sent_at = self._cursor, self._clock.monotonic()
-        reply = await self._storage.run([*groups, *((load,) for load in loads)], cursor)
+        reply = await self._storage.run([*groups, *map(self._with_last_use, loads)], cursor)
         fetched = {
             load.id: _timed(Copy(load.id, result.version, result.fields), load.lifetime, result, sent_at)
             if result.version
             else NO_SESSION
-            for load, (result,) in zip(loads, reply.results[len(groups) :], strict=False)
+            for load, (*_, result) in zip(loads, reply.results[len(groups) :], strict=False)
         }
-        for id, version in reply.news or ():
+        for id, version in reply.changes or ():
             if not version:
                 self.ended.put(id, True)
         if cursor != self._cursor:  # a call from another event loop overtook this one
             self.cache.clear()
             return reply.results, fetched
 
-        if reply.news is None:
+        if reply.changes is None:
             self.cache.clear()
         for group, results in zip(groups, reply.results, strict=False):
             for operation, result in zip(group, results, strict=True):
                 self._apply(operation, result, sent_at)
-        for id, version in reply.news or ():
+        for id, version in reply.changes or ():
             if (copy := self.cache.copies.get(id)) and not 0 < version <= copy.version:
                 self.cache.drop(id)
         for id, copy in fetched.items():
             self.cache.put(id, copy)
         self._cursor = reply.cursor
-        if len(reply.news or ()) == NEWS:  # too far behind to catch up in time
+        if len(reply.changes or ()) == CHANGES_A_REPLY:  # too far behind to catch up in time
             self._cursor = ""
             self.cache.clear()
         self._trusted_until = sent_at + TRUST
@@ -170,6 +195,7 @@ def _weight(item: Item) -> int:
 
 
 def _timed(copy: Copy, lifetime: Lifetime, result: Result, at: float) -> Copy:
+    copy.used_at = copy.used_at or at
     copy.sure_until = at + min(result.idle_left, result.age_left) / 1000 - MARGIN
     copy.renew_at = at + (result.idle_left - lifetime.idle + lifetime.renew_after) / 1000
     return copy

@@ -45,7 +45,7 @@ class SessionCookie:
         self._signer = Signer(secrets, "session")
         self._decode = functools.lru_cache(VERIFIED)(self._verify)
         self.read_cached = functools.lru_cache(CACHED_HEADERS)(self.read)
-        """For a Cookie header of up to CACHED_LENGTH."""
+        """Like `read`, with a cache, for a Cookie header of up to CACHED_LENGTH."""
         self.max_age = self._policy.max_age
 
     def write(self, saved: Saved, claim: Claim | None) -> list[Header]:

@@ -11,7 +11,7 @@ from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.fields import Fields
 from waitroom_mw.sessions.protocol import (
-    NEWS,
+    CHANGES_A_REPLY,
     NOTHING,
     TRACE_LASTS,
     WORK,
@@ -55,24 +55,30 @@ class EmbeddedSessions:
         self._traces: Recent[str, tuple[int, Status, str]] = Recent(TRACES)
         self._ids_of: dict[str, set[str]] = {}
         self._user_data: dict[str, Fields] = {}
-        self._log: deque[tuple[str, int]] = deque(maxlen=NEWS - 1)
+        self._log: deque[tuple[str, int]] = deque(maxlen=CHANGES_A_REPLY - 1)
         self._logged = 0
 
     async def run(self, groups: Sequence[Group], cursor: str) -> Reply:
         with self._lock:
             self._now = round(self._clock.time() * 1000)
-            for id in list(itertools.islice(self._records, SWEEP)):
-                if self._live(id):
-                    break
+            if not any(isinstance(operation, Renew) for group in groups for operation in group):
+                self._sweep()  # a worker reports its uses first, which may take several calls
             results, work_left = [], WORK
             for group in groups:
                 results.append(self._run(group))
                 work_left -= sum(len(result.fields) for result in results[-1])
                 if work_left <= 0:
                     break
-            unheard = self._logged - int(cursor or -NEWS)
-            news = list(itertools.islice(reversed(self._log), unheard))[::-1]
-            return Reply(results, str(self._logged), news if len(news) == unheard else None)
+            unheard = self._logged - int(cursor or -CHANGES_A_REPLY)
+            changes = list(itertools.islice(reversed(self._log), unheard))[::-1]
+            return Reply(results, str(self._logged), changes if len(changes) == unheard else None)
+
+    def _sweep(self) -> None:
+        """Free expired sessions, but none that a use too recent to be recorded may have kept alive."""
+        for id, record in list(itertools.islice(self._records.items(), SWEEP)):
+            if self._now < record.used + record.lifetime.renew_after + record.lifetime.idle:
+                break
+            self._remove(id)
 
     def _run(self, group: Group) -> list[Result]:
         if any(map(self._too_large, group)):
@@ -95,12 +101,17 @@ class EmbeddedSessions:
 
     def _apply(self, operation: Operation) -> Result:
         match operation:
-            case Load(id) | Renew(id):
+            case Renew(id, lifetime, age):
+                record = self._records.get(id)
+                if record and record.used < self._now - age < record.used + lifetime.idle:
+                    self._use(id, record, age)
+                return self._result(record, {}) if (record := self._live(id)) else NOTHING
+            case Load(id):
                 if not (record := self._live(id)):
                     return NOTHING
                 if self._now - record.used >= record.lifetime.renew_after:
                     self._use(id, record)
-                return self._result(record, dict(record.fields) if isinstance(operation, Load) else {})
+                return self._result(record, dict(record.fields))
             case Save():
                 return self._save(operation)
             case Delete(id, _, successor):
@@ -151,8 +162,8 @@ class EmbeddedSessions:
             return None
         return record
 
-    def _use(self, id: str, record: _Record) -> None:
-        record.used = self._now
+    def _use(self, id: str, record: _Record, age: int = 0) -> None:
+        record.used = self._now - age
         self._records.move_to_end(id)
 
     def _end(self, id: str, status: Status, successor: str) -> None:

@@ -67,7 +67,7 @@ def under(prefix: str, fields: Fields) -> Fields:
 
 
 def size(fields: Fields) -> int:
-    """In bytes. Who logged in does not count, so that a full session can log in too."""
+    """Return the size in bytes. The user does not count, so that a full session can log in too."""
     user = len(USER + fields[USER]) if USER in fields else 0
     return len("".join(fields).encode()) + sum(map(len, fields.values())) - user
 
@@ -80,7 +80,7 @@ def updated(fields: Fields, changed: Fields, removed: Sequence[str]) -> Fields:
 
 
 def outgrows(before: Fields, after: Fields, limit: int) -> bool:
-    """Data that is over the limit may still shrink."""
+    """Return True if the data grows and ends up over the limit. It may always shrink."""
     return (total := size(after)) > limit and total > size(before)
 
 

@@ -5,7 +5,7 @@ from starlette.types import Message, Scope
 
 
 class InnerCookie:
-    """Both call their cookie "session" by default. So the browser keeps the inner one under another name."""
+    """The inner middleware's cookie. Both are called "session" by default, so this one is renamed."""
 
     def __init__(self, name: str) -> None:
         self._name = f"{name}_inner"
@@ -15,7 +15,7 @@ class InnerCookie:
         return cookie_parser(header.decode("latin-1")).get(self._name) if self._theirs in header else None
 
     def hand_in(self, scope: Scope, header: bytes) -> None:
-        """Add it to the request under its own name. Of two namesakes, Starlette reads the last."""
+        """Add the cookie to the request under its own name. Starlette reads the last of that name."""
         if value := self.value(header):
             others = [each for each in scope["headers"] if each[0] != b"cookie"]
             scope["headers"] = [
@@ -24,7 +24,7 @@ class InnerCookie:
             ]
 
     def hand_out(self, message: Message) -> Message:
-        """Rename it in the response."""
+        """Rename the cookie in the response."""
         headers = [
             (name, self._theirs + value.removeprefix(self._ours))
             if name.lower() == b"set-cookie" and value.startswith(self._ours)

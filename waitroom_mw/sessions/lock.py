@@ -39,7 +39,7 @@ class LockLostError(RuntimeError):
 
 
 class Lock:
-    """From `SessionStore.lock`. It lasts 120 s, and refreshes itself every 30 s until it is released."""
+    """A lock from `SessionStore.lock`. It lasts 120 s, and refreshes itself every 30 s until released."""
 
     def __init__(self, leases: Leases, clock: Clock, name: str, owner: str, reason: str, wait: float) -> None:
         self.name = name
@@ -62,7 +62,7 @@ class Lock:
         return await self._acquire() is None
 
     async def release(self) -> bool:
-        """Whether this holder still had it. Another's lock is never released."""
+        """Release the lock, and return whether it was still held. Another's lock is never released."""
         token, self._token = self._token, None
         if token is None:
             return False
@@ -100,7 +100,7 @@ class Lock:
             raise LockLostError(f"lock {self.name!r} was lost before its block ended")
 
     async def _acquire(self) -> Lease | None:
-        """Returns the other's lease, if there is one in the way."""
+        """Try to take the lock. Return the other owner's lease, if one is in the way."""
         token, give_up_at = new_id(), self._clock.monotonic() + self._wait
         while True:
             asked_at = self._clock.monotonic()

@@ -76,7 +76,7 @@ class SessionMiddleware:
             }
             self._cookie = SessionCookie(session_cookie, secrets, attributes)
             idle = round(options.seconds("idle_timeout", idle_timeout, 1, LONGEST) * 1000)
-            renew_after = 0 if store.backend.clock.manual else min(60_000, idle // 100)
+            renew_after = min(60_000, idle // 100)
             lifetime = Lifetime(idle, (self._cookie.max_age or LONGEST) * 1000, renew_after)
             self._policy = Policy(store, lifetime, options.whole("max_size", max_size, 100, 10_000_000))
             self._client = store.client

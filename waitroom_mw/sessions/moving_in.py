@@ -40,7 +40,7 @@ def starlette_cookies(secrets: tuple[str, ...], max_age: int | None) -> Callable
 
 
 class Mover:
-    """The new id follows from the old cookie, so parallel first requests all land in one session."""
+    """Moves old sessions in. The new id follows from the old cookie, so parallel requests share it."""
 
     def __init__(self, policy: Policy, loader: Loader, user_key: str | None) -> None:
         self._policy = policy

@@ -10,9 +10,9 @@ from waitroom_mw.runtime.breaker import Breaker, Script
 from waitroom_mw.runtime.signing import digest
 from waitroom_mw.sessions.fields import OWN
 from waitroom_mw.sessions.protocol import (
+    CHANGES_A_REPLY,
     FIELD_BYTES,
     LOG_LENGTH,
-    NEWS,
     TRACE_LASTS,
     WORK,
     Delete,
@@ -40,18 +40,18 @@ class RedisSessions:
         arguments = (
             request,
             cursor,
-            self._backend.script_time(),
+            self._backend.clock.script_time(),
             LOG_LENGTH,
-            NEWS,
+            CHANGES_A_REPLY,
             WORK,
             FIELD_BYTES,
             TRACE_LASTS,
         )
-        results, cursor, news = json.loads(await self._breaker.run(_SCRIPT, keys, *arguments))
+        results, cursor, changes = json.loads(await self._breaker.run(_SCRIPT, keys, *arguments))
         return Reply(
             [[_result(*result) for result in group] for group in results],
             cursor,
-            None if news is None else [(id, int(version)) for id, version in news],
+            None if changes is None else [(id, int(version)) for id, version in changes],
         )
 
     def _encode(self, operation: Operation, keys: list[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from waitroom_mw.sessions.fields import Fields
 
 LOG_LENGTH = 50_000  # changes that the store remembers for the workers' caches
-NEWS = 2000  # changes in one reply
+CHANGES_A_REPLY = 2000
 WORK = 10_000  # the most for one script, in fields read or written
 FIELD_BYTES = 200  # so much text is about as much work as a field
 TRACE_LASTS = 3_600_000  # how long the store knows what became of an id, for requests still under way
@@ -32,8 +32,11 @@ class Load(NamedTuple):
 
 
 class Renew(NamedTuple):
+    """Record a use from a worker's cache, `age` ago. It counts if the session was live at that time."""
+
     id: str
     lifetime: Lifetime
+    age: int = 0
 
 
 class Save(NamedTuple):
@@ -122,5 +125,5 @@ class Reply(NamedTuple):
     results: list[list[Result]]
     """For each group, until the work for one script was done. The others have not run."""
     cursor: str
-    news: list[tuple[str, int]] | None
+    changes: list[tuple[str, int]] | None
     """Ids and versions, 0 for ended, since the worker's cursor. None if the store cannot tell."""

@@ -1,4 +1,4 @@
-"""The way out: a session is saved before the response starts, and an outage becomes a 503."""
+"""Saving a session before the response starts, and turning an outage into a 503."""
 
 import sys
 from collections.abc import Awaitable, Mapping
@@ -20,7 +20,7 @@ _UNAVAILABLE = "Sessions are unavailable. Your request may have taken effect: ch
 
 
 class Responder:
-    """Stands between one request's app and the server."""
+    """Wraps one request's `send`, to save the session and set its cookie."""
 
     __slots__ = ("_claim", "_cookie", "_receive", "_scope", "_send", "_session", "saves_later", "started")
 
@@ -42,7 +42,7 @@ class Responder:
         self._send = send
 
     def send(self, message: Message) -> Awaitable[None]:
-        """No coroutine of its own, since a request that only reads should cost next to nothing."""
+        """Pass a message on. This is no coroutine, so that a request that only reads costs little."""
         if not self.started and message["type"] in RESPONSE_STARTS:
             self.started = self.saves_later = True
             session = self._session
@@ -149,4 +149,4 @@ def _adopt(session: Session, replacement: object) -> None:
 
 
 async def _discard(message: Message) -> None:
-    """For the rest of a response that a 503 has replaced."""
+    """Discard a message of a response that a 503 has replaced."""

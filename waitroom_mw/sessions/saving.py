@@ -77,7 +77,7 @@ class Change:
             self._user_data.append(UserData(user, *changes, self._policy.max_size))
 
     def end(self, session: Copy, claimed: str | None) -> None:
-        """First end `session`, or if the request found none, the one that its cookie claimed."""
+        """End the old session first: `session`, or else the one that the request's cookie claimed."""
         if id := session.id or claimed:
             successor = self._save.id if self._save and self._regenerate else ""
             self._delete, self._came_late = Delete(id, session.user, successor), not session.id
@@ -105,7 +105,7 @@ class Change:
         return await self._save_elsewhere(save, results[-1], can_set_cookie)
 
     async def _log_out(self, result: Result) -> bool:
-        """End the session under its new ids too. False if it had ended: the cookie may be a newer one."""
+        """End the session, under its newer ids too. Return False if it had already ended."""
         if self._came_late and not (result.successor and TRACE_LASTS - result.age_left <= ON_ITS_WAY):
             return False
         while result.successor:

@@ -17,7 +17,7 @@ from waitroom_mw.sessions.store import SessionStore
 
 @dataclass
 class _Beyond:
-    """What a request did beyond the dict. Most do nothing of it, and never make one."""
+    """What a request did besides changing the dict. It is made only when needed."""
 
     pages: dict[str, dict[str, Any]] = field(default_factory=dict)
     flashes: Fields = field(default_factory=dict)
@@ -30,7 +30,7 @@ class _Beyond:
 
 
 class Session(dict[str, Any]):
-    """Changes, nested ones included, are saved before the response starts."""
+    """A visitor's session. Changes, nested ones included, are saved before the response starts."""
 
     __slots__ = ("_beyond", "_path", "_policy", "accessed", "stored")
 
@@ -49,7 +49,7 @@ class Session(dict[str, Any]):
         self.accessed = True
 
     def mark_modified(self) -> None:
-        """Starlette's own session needs this after a nested change. Here it is found anyway."""
+        """Mark the session as changed. Unlike Starlette's own, it finds nested changes without this."""
         self._extras().marked = True
 
     @property
@@ -73,7 +73,7 @@ class Session(dict[str, Any]):
 
     @property
     def user(self) -> str | None:
-        """Whom `regenerate` tied the session to."""
+        """The user that `regenerate` tied the session to."""
         self.accessed = True
         return self._beyond.user if self._beyond and self._beyond.user is not None else self.stored.user
 

@@ -118,7 +118,7 @@ class Simulation:
         call = Call(limits, view.memory(revision=0), spare_epoch=1, operations=operations)
         reply = self._machine.run(call, (START * TICKS + self._tick) * 1_000_000 // TICKS)
         view.update(reply, self._settings)
-        return reply.answers or []
+        return reply.results or []
 
     def _hear(self, browser: _Browser, answer: Result) -> None:
         recorder, now = self._recorder, self._now

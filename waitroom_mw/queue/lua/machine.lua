@@ -4,7 +4,7 @@
 local LOOK, POLL, ACT, JOIN, VOUCH = 0, 1, 2, 3, 4
 local EXPIRED, COMPLETED, LEFT, RESET = 0, 1, 2, 3
 local NOWHERE, IS_PRESENT, IS_AWAY, IS_HOLDING, IS_LAPSED = 0, 1, 2, 3, 4
-local TOKEN, FEED, OVERDUE, NEXT_FEW, TTLS, FRONT = 60000000, 500, 3000, 3, 1024, -2 ^ 52
+local TOKEN, FEED, OVERDUE, NEXT_FEW, FRONT = 60000000, 500, 3000, 3, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
 local AFTER_HOLD, UNLIMITED, SWEEP = 120000, 100000000, tonumber(ARGV[3])
 
@@ -22,14 +22,14 @@ local function drop_first(key, how_many)
   return how_many > 0 and redis_call('ZREMRANGEBYRANK', key, 0, how_many - 1) or 0
 end
 
--- Answers
+-- Results
 
 local NO_ROOM = '[3]'
 local function gone(reason, ago) return format('[2,%d,%d]', reason, ago or 0) end
 local function wait(order, position, ttl) return format('[0,%d,%d,%d]', order, position, ttl) end
 
 local function pass(order, lease, first, fresh)
-  return format('[1,%d,%d,%d,%d]', order, floor(lease / 2) - state.now, first + limits.max_stay - state.now, fresh)
+  return format('[1,%d,%d,%d,%d]', order, lease_end(lease) - state.now, first + limits.max_stay - state.now, fresh)
 end
 
 -- Passes
@@ -53,17 +53,17 @@ local function seat(id, order, first, came_back)
   drop_place(id)
   redis_call('ZREM', LAPSED, id)
   redis_call('HSET', ADMITTED, id, format('%d', first))
-  local lease = (state.now + idle_timeout(came_back)) * 2 + came_back
+  local lease = lease_score(state.now + idle_timeout(came_back), came_back)
   add('active', redis_call('ZADD', LEASES, format('%d', lease), id))
   return pass(order, lease, first, 1)
 end
 
 local function renew(id, lease, first, active_at, hold, came_back)
-  local ends = max(floor(lease / 2), active_at + hold)
-  came_back = max(lease % 2, came_back)
+  local ends = max(lease_end(lease), active_at + hold)
+  came_back = max(ticket_came_back(lease), came_back)
   if active_at <= first + limits.max_stay then ends = max(ends, active_at + idle_timeout(came_back)) end
-  if came_back > lease % 2 then ends = max(ends, first + idle_timeout()) end
-  local renewed = ends * 2 + came_back
+  if came_back > ticket_came_back(lease) then ends = max(ends, first + idle_timeout()) end
+  local renewed = lease_score(ends, came_back)
   if renewed ~= lease then redis_call('ZADD', LEASES, format('%d', renewed), id) end
   return renewed
 end
@@ -82,19 +82,20 @@ end
 local function lapse(id, lease)
   local first = first_admission(id)
   add('lapsed', 1)
-  if floor(lease / 2) > first + limits.max_stay then add('cut_off', 1) end
+  if lease_end(lease) > first + limits.max_stay then add('cut_off', 1) end
   just_lapsed[#just_lapsed + 1] = cjson.encode(id)
-  free(id, first, lease % 2 == 1, false)
+  free(id, first, ticket_came_back(lease) == 1, false)
 end
 
-local function live_lease(id)
-  local lease = score(LEASES, id)
-  if lease and floor(lease / 2) <= state.now then
+local function unless_over(id, lease)
+  if lease and lease_end(lease) <= state.now then
     lapse(id, lease)
     return nil
   end
   return lease
 end
+
+local function live_lease(id) return unless_over(id, score(LEASES, id)) end
 
 local function finish(id, reason)
   drop_place(id)
@@ -131,8 +132,8 @@ end
 local function has_place(id)
   local place = score(PLACES, id)
   if not place then return false end
-  local away_at = floor(place / TTLS)
-  local last_poll = away_at - OVERDUE - place % TTLS * 100
+  local away_at = place_away_at(place)
+  local last_poll = away_at - OVERDUE - place_ttl(place)
   if state.now < away_at or state.now <= last_poll + limits.retention then return true end
   drop_place(id)
   return false
@@ -162,7 +163,7 @@ local function take_turn(id, intent, order, rank, first, placed)
   end
 
   local ttl = poll_ttl(ahead + 1, order)
-  add('places', redis_call('ZADD', PLACES, format('%d', (state.now + ttl + OVERDUE) * TTLS + floor(ttl / 100)), id))
+  add('places', redis_call('ZADD', PLACES, format('%d', place_score(state.now + ttl + OVERDUE, ttl)), id))
   if not was_present then add('present', redis_call('ZADD', PRESENT, format('%d', rank), id)) end
   return wait(order, ahead + 1, ttl)
 end
@@ -214,18 +215,20 @@ local function ask(id, intent, order, rank, proof)
 end
 
 local function extend(id, age, hold)
-  local lease = live_lease(id)
-  if not lease then return gone(EXPIRED) end
-  local first = first_admission(id)
-  return pass(0, renew(id, lease, first, state.now - age, hold, hold == 0 and 1 or 0), first, 0)
+  local lease = score(LEASES, id)
+  local first = lease and first_admission(id)
+  if lease and state.now - age < lease_end(lease) then
+    lease = renew(id, lease, first, state.now - age, hold, hold == 0 and 1 or 0)
+  end
+  return unless_over(id, lease) and pass(0, lease, first, 0) or gone(EXPIRED)
 end
 
 local function return_from_hold(id)
   local lease = live_lease(id)
-  if lease and floor(lease / 2) > state.now + limits.idle_longest then
-    local finish_by = min(floor(lease / 2), state.now + min(AFTER_HOLD, limits.max_stay))
+  if lease and lease_end(lease) > state.now + limits.idle_longest then
+    local finish_by = min(lease_end(lease), state.now + min(AFTER_HOLD, limits.max_stay))
     redis_call('HSET', ADMITTED, id, format('%d', max(first_admission(id), finish_by - limits.max_stay)))
-    redis_call('ZADD', LEASES, format('%d', (state.now + idle_timeout()) * 2 + 1), id)
+    redis_call('ZADD', LEASES, format('%d', lease_score(state.now + idle_timeout(), 1)), id)
   end
   return extend(id, 0, 0)
 end
@@ -233,7 +236,7 @@ end
 local function end_visit(id, reason)
   local lease = live_lease(id)
   if lease then
-    free(id, first_admission(id), reason == COMPLETED or lease % 2 == 1, true)
+    free(id, first_admission(id), reason == COMPLETED or ticket_came_back(lease) == 1, true)
   elseif not score(LAPSED, id) then
     if not has_place(id) then return why_ended(id) or gone(EXPIRED) end
     if reason == COMPLETED then return wait(0, 0, 0) end
@@ -302,7 +305,7 @@ end
 
 local function sweep_passes()
   local bound = floor(SWEEP / 4)
-  local leases = range(LEASES, 0, bounded(count(LEASES, state.now * 2 + 1), bound), 'WITHSCORES')
+  local leases = range(LEASES, 0, bounded(count(LEASES, lease_score(state.now, 1)), bound), 'WITHSCORES')
   for i = 1, #leases, 2 do lapse(leases[i], tonumber(leases[i + 1])) end
   local over = count(LAPSED, state.now - limits.max_stay)
   for _, id in ipairs(range(LAPSED, 0, bounded(over, bound))) do finish(id, EXPIRED) end
@@ -310,7 +313,8 @@ local function sweep_passes()
   drop_first(ENDED, bounded(old, SWEEP))
 end
 
-local function count_overdue() return count(PLACES, (state.now + 1) * TTLS - 1) end
+local function away_before(time) return count(PLACES, place_score(time, 0) - 1) end
+local function count_overdue() return away_before(state.now + 1) end
 
 local function sweep_places()
   local total, overdue, before = state.places, count_overdue(), state.present
@@ -327,13 +331,13 @@ local function sweep_places()
   end
   add('gave_up', before - state.present)
 
-  local expired = count(PLACES, (state.now - limits.retention + OVERDUE + 1000) * TTLS - 1)
+  local expired = away_before(state.now - limits.retention + OVERDUE + 1000)
   add('places', -drop_first(PLACES, bounded(min(expired, total - state.present), SWEEP)))
 end
 
 local function list(items) return '[' .. table.concat(items, ',') .. ']' end
 
-local function reply(answers)
+local function reply(results)
   local away = count_overdue()
   local head = redis_call('ZRANGE', PRESENT, '(0', '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
   local snapshot = format(
@@ -348,10 +352,10 @@ local function reply(answers)
     ended = redis_call('ZRANGE', ENDED, format('(%d', memory.stamp), '+inf', 'BYSCORE', 'LIMIT', 0, FEED)
     for i, member in ipairs(ended) do ended[i] = cjson.encode(member) end
   end
-  local document = not answers and redis_call('HGET', META, 'document') or ''
+  local document = not results and redis_call('HGET', META, 'document') or ''
   save()
   return list({
-    snapshot, list(totals), answers and list(answers) or 'null', cjson.encode(document),
+    snapshot, list(totals), results and list(results) or 'null', cjson.encode(document),
     list(ended), list(just_lapsed),
   })
 end
@@ -362,9 +366,9 @@ for _, id in ipairs(engaged) do
   local lease = score(LEASES, id)
   if lease then renew(id, lease, first_admission(id), state.now, 0, 0) end
 end
-sweep_passes()
+if not more_to_come then sweep_passes() end
 sweep_places()
 
-local BY_KIND, answers = {ask, extend, end_visit, configure, peek, move, return_from_hold}, {}
-for i, operation in ipairs(operations) do answers[i] = BY_KIND[operation[1]](unpack(operation[2])) end
-return reply(answers)
+local BY_KIND, results = {ask, extend, end_visit, configure, peek, move, return_from_hold}, {}
+for i, operation in ipairs(operations) do results[i] = BY_KIND[operation[1]](unpack(operation[2])) end
+return reply(results)

@@ -10,6 +10,15 @@ local META, PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED = unpack(KEYS)
 local redis_call, floor, max, min, format = redis.call, math.floor, math.max, math.min, string.format
 
 local STRAGGLERS, LONGEST_GAP, RECENT_TICKETS = 1000000, 3600000, 12 * 3600000000
+local TTLS = 1024
+
+-- A member of a sorted set has one score, so a second value rides in its low digits.
+local function lease_score(ends, came_back) return ends * 2 + came_back end
+local function lease_end(lease) return floor(lease / 2) end
+local function ticket_came_back(lease) return lease % 2 end
+local function place_score(away_at, ttl) return away_at * TTLS + floor(ttl / 100) end
+local function place_away_at(place) return floor(place / TTLS) end
+local function place_ttl(place) return place % TTLS * 100 end
 
 local function named(names, values)
   local result = {}
@@ -17,8 +26,8 @@ local function named(names, values)
   return result
 end
 
-local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, serving, room_born, operations =
-  unpack(cjson.decode(ARGV[1]))
+local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, serving, room_born,
+  more_to_come, operations = unpack(cjson.decode(ARGV[1]))
 local limits = named({
   'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
   'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'far_from', 'far_ttl', 'idle_unproven',

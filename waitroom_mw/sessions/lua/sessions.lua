@@ -1,13 +1,13 @@
--- A batch of session operations, and the news for a worker's cache. The twin of embedded.py.
+-- A batch of session operations, and the changes for a worker's cache. The twin of embedded.py.
 --
 -- KEYS[1]  the log of changes, a stream; operations name their other keys by index
 -- ARGV     groups of the operations of protocol.py as JSON, the worker's cursor in the log, the time in µs
---          or 0, and then LOG_LENGTH, NEWS, WORK, FIELD_BYTES and TRACE_LASTS of protocol.py
+--          or 0, and then LOG_LENGTH, CHANGES_A_REPLY, WORK, FIELD_BYTES and TRACE_LASTS of protocol.py
 --
 -- Fields come and go as flat lists of name and text, as Redis takes and gives them.
 -- While Redis is FULL, sessions can be read, shrunk and ended, but none can begin, move or grow.
 
-local LOG, cursor, LOG_LENGTH, NEWS = KEYS[1], ARGV[2], ARGV[4], ARGV[5]
+local LOG, cursor, LOG_LENGTH, CHANGES_A_REPLY = KEYS[1], ARGV[2], ARGV[4], ARGV[5]
 local work_left, FIELD_BYTES, TRACE_LASTS = tonumber(ARGV[6]), tonumber(ARGV[7]), ARGV[8]
 local call, format = redis.call, string.format
 local clock = call('TIME')
@@ -103,17 +103,21 @@ end
 local operations = {}
 
 function operations.Renew(key, op)
+  local used, at = tonumber(call('HGET', key, ':used')), now - op.age
+  if used and used < at and at < used + op.lifetime[1] then call('HSET', key, ':used', format('%d', at)) end
   local result = live(key, op)
-  if not result then return NOTHING end
-  if op.lifetime[1] - result[2] < op.lifetime[3] then return result end
-  call('HSET', key, ':used', NOW)
-  result[2] = op.lifetime[1]
-  return expire(key, result)
+  return result and expire(key, result) or NOTHING
 end
 
 function operations.Load(key, op)
-  local result = operations.Renew(key, op)
-  if result ~= NOTHING then result[4] = read(key) end
+  local result = live(key, op)
+  if not result then return NOTHING end
+  if op.lifetime[1] - result[2] >= op.lifetime[3] then
+    call('HSET', key, ':used', NOW)
+    result[2] = op.lifetime[1]
+    expire(key, result)
+  end
+  result[4] = read(key)
   return result
 end
 
@@ -183,8 +187,8 @@ function operations.UserData(key, op)
 end
 
 -- If the worker's last entry is not in the log, then the log was trimmed or lost, and so may be changes.
-local function news()
-  local entries = cursor ~= '' and call('XRANGE', LOG, cursor, '+', 'COUNT', NEWS + 1) or {}
+local function changes_since_cursor()
+  local entries = cursor ~= '' and call('XRANGE', LOG, cursor, '+', 'COUNT', CHANGES_A_REPLY + 1) or {}
   if not entries[1] or entries[1][1] ~= cursor then
     local last = call('XREVRANGE', LOG, '+', '-', 'COUNT', 1)[1]
     return last and last[1] or announce('', 0), cjson.null
@@ -209,4 +213,4 @@ for i, group in ipairs(cjson.decode(ARGV[1])) do
   results[i] = run(group)
   if work_left <= 0 then break end
 end
-return cjson.encode({results, news()})
+return cjson.encode({results, changes_since_cursor()})
