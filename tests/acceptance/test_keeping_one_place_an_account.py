@@ -58,6 +58,7 @@ def test_a_second_device_takes_over_the_place_and_then_the_pass(open_sale, store
     assert phone.enters()
     shop.pass_time(9, staying=[phone, holders[1], behind])
     assert laptop.join()["expires_in"] == 291
+    other.tick()
     assert (phone.poll()["status"], shop.status().active, behind.poll()["position"]) == ("none", 2, 1)
 
 

@@ -136,7 +136,6 @@ def test_a_lookup_shows_a_hold(open_shop):
 def test_changes_reach_other_workers_and_outlast_a_restart(open_shop):
     first, second = open_shop(), open_shop()
     second.run(second.room.close, "Sold out")
-    first.tick()
     assert first.visitor().join()["status"] == "closed"
     first.run(first.room.set, capacity=7)
     restarted = open_shop(capacity=3, retention=90).status()
