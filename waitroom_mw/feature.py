@@ -1,38 +1,32 @@
-"""What a feature may bring. web/hooks.py has its ways into a visitor's request."""
+"""All that a feature may bring, and all that it sees of the wire and the queue. See docs/features.md."""
 
+import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
-from starlette.types import Send
-
-from waitroom_mw.queue.document import Document
-from waitroom_mw.room import Room
+from waitroom_mw.queue.ids import LineId
+from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.tasks import Job
-from waitroom_mw.web.doors import Doors
-from waitroom_mw.web.hooks import Hooks
-from waitroom_mw.web.paths import Paths
-from waitroom_mw.web.request import Request
+from waitroom_mw.web import admission
+from waitroom_mw.web.callback import Callback
+from waitroom_mw.web.destination import Destination
+from waitroom_mw.web.guard import Endpoint, Hooks, Proceed
+from waitroom_mw.web.paths import Match
+from waitroom_mw.web.request import SAFE_METHODS, Request, Visitor, local_url
+from waitroom_mw.web.router import Router
 from waitroom_mw.web.site import Site
+from waitroom_mw.web.tickets import Ticket
+from waitroom_mw.web.values import Answer, Arrival, Notice, Response
 
-TICK = 1
+__all__ = [
+    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Endpoint", "Feature", "Form", "Host", "LineId", "Mount",
+    "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Visitor", "local_url",
+]  # fmt: skip
 
-Route: TypeAlias = Callable[[str, Request, Send], Awaitable[None]]
-Action: TypeAlias = Callable[[Room, Mapping[str, Any], Request], Awaitable[Mapping[str, Any]]]
-
-
-@dataclass(frozen=True)
-class Host:
-    """The middleware, as a feature sees it."""
-
-    rooms: Mapping[str, Room]
-    paths: Paths
-    doors: Doors
-    site: Site
-    backend: Backend
-    features: Sequence["Feature"]
+Mount: TypeAlias = Callable[[str, Request], Awaitable[Response]]
 
 
 @dataclass(frozen=True)
@@ -46,17 +40,73 @@ class Panel:
 
 @dataclass(frozen=True)
 class Form:
-    """Something that an operator can do with a feature."""
+    """Something that an operator can do with a feature. `fields` has the defaults, by name."""
 
     button: str
-    act: Action
+    act: Callable[[Line, Mapping[str, Any], Request], Awaitable[Mapping[str, Any]]]
     fields: Mapping[str, str] = field(default_factory=dict)
-    """Their defaults, by name."""
 
 
-class Feature(Hooks):
-    """It serves the `rooms` that it names, or all, of the latest middleware that took it."""
+class Host:
+    """The middleware, as a feature sees it."""
 
+    def __init__(
+        self,
+        rooms: Mapping[str, Room],
+        features: Sequence["Feature"],
+        backend: Backend,
+        site: Site,
+        router: Router,
+    ) -> None:
+        self.rooms, self.features, self.backend = rooms, features, backend
+        self.secrets, self.namespace, self.url_prefix = site.secrets, site.namespace, site.url_prefix
+        self._router = router
+
+    async def check(self, visitor: Visitor) -> Answer:
+        """Poll for the visitor, which admits them on their turn. A prefetch only looks."""
+        intent = admission.LOOK if visitor.speculative else admission.POLL
+        return await admission.check(self._router.guard(visitor.line), visitor, intent)
+
+    async def dismiss(self, line: Line, ticket: Ticket) -> None:
+        """End a ticket as left, even if only a feature still keeps its place."""
+        await admission.dismiss(self._router.guard(line), ticket)
+
+    async def join(self, arrival: Arrival) -> Answer:
+        """Put a visitor in line, through every feature's `join`."""
+        return await admission.join(self._router.guard(arrival.visitor.line), arrival)
+
+    def lead_to(self, page: str, visitor: Visitor, answer: Answer) -> Response:
+        """Redirect a visitor with a live ticket to a page: at once, or by way of the wait page."""
+        url = page if answer.status == "pass" else Destination(page).wait_url(visitor)
+        return Response.redirect(url, answer.cookies)
+
+    def rank_of(self, line: Line, ticket: Ticket) -> int:
+        """Where a ticket stands in its line, the lowest first."""
+        return admission.real_rank(self._router.guard(line), ticket.rank) or ticket.order
+
+    def room_guarding(self, url: str | None) -> str | None:
+        """The name of the room that stands between a visitor and an address on this site."""
+        return self._router.paths.room_guarding(url)
+
+    async def line_at(self, path: str, root: str = "") -> Line | None:
+        """The line that guards a path. It raises if the room's `key` does."""
+        match = self._router.paths.match(path, root)
+        return (await self._router.line_of(match))[0] if isinstance(match, Match) else None
+
+    async def line_named(self, name: str) -> Line | None:
+        """The line `{room}.{key}`, if the app or some worker knows that key."""
+        return await self._router.line_named(name)
+
+    def reword(self, room: Room, text: str, instead: str) -> None:
+        """Have a room's pages use one of their texts in place of another."""
+        self._router.pages[room.name].reword(text, instead)
+
+
+class Feature:
+    """Subclass it, and override what you need. A method that is not overridden costs nothing."""
+
+    stage: ClassVar[int] = 50
+    """A feature with a lower one meets a visitor first, in whatever order the features were listed."""
     host: Host
 
     def __init__(self, *, rooms: Sequence[str] | None = None) -> None:
@@ -67,33 +117,90 @@ class Feature(Hooks):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"
 
-    def serves(self, room: Room) -> bool:
-        return self._room_names is None or room.family in self._room_names
+    def serves(self, room: str) -> bool:
+        return self._room_names is None or room in self._room_names
 
     @property
     def rooms(self) -> list[Room]:
-        return [room for room in self.host.rooms.values() if self.serves(room)]
+        """The rooms that it serves, of the latest middleware that took it."""
+        return [room for name, room in self.host.rooms.items() if self.serves(name)]
 
-    def prepare(self, room: Room, document: Document) -> Document:
-        """Change the settings that a room starts from."""
-        return document
+    # At the start
+
+    def settings(self, room: Room) -> Mapping[str, Any]:
+        """Return settings that count as the code's own, as Opening does with `opens_at`."""
+        return {}
+
+    def adjustments(self, room: Room) -> Mapping[str, Any]:
+        """Return the first values of the settings that it will go on changing with `Room.adjust`."""
+        return {}
 
     def install(self, host: Host) -> None:
-        """The rooms have their store. Raise ConfigError here; there is no event loop yet."""
+        """Called once the rooms have their store. Raise ConfigError here; there is no event loop yet."""
         options.only(self._room_names or (), host.rooms, "room")
         self.host = host
 
-    def routes(self) -> Mapping[str, Route]:
-        """By the first segment under `url_prefix`. Each is given the rest of the path."""
-        return {}
-
     def jobs(self) -> Sequence[Job]:
-        """Each runs about once a second on every worker, and waits for no other."""
+        """Return background work. Each job runs about once a second on every worker."""
         return ()
 
-    async def panel(self, room: Room) -> Panel | None:
+    # On a visitor's way
+
+    async def join(self, arrival: Arrival, proceed: Proceed) -> Answer:
+        """Wrap the issue of a ticket: change the arrival and `proceed`, or return an Answer to refuse."""
+        return await proceed()
+
+    async def before_request(self, visitor: Visitor, ticket: Ticket) -> Notice | Response | None:
+        """Return a response to stop an admitted request from reaching the app."""
+        return None
+
+    def unseal(self, rank: int) -> int:
+        """Return the rank that a negative one stands for, or 0 if this feature did not give it."""
+        return 0
+
+    async def keeps_place(self, line: Line, ticket: Ticket) -> bool:
+        """Return True to restore an expired place, as Mail does for a visitor who awaits a reminder."""
+        return False
+
+    def expected_back(self, line: Line, position: int) -> int:
+        """Return how many who are away will be back ahead of this position. Its estimate allows for them."""
+        return 0
+
+    def wait_fields(self, line: Line, eta: int | None) -> Mapping[str, Any]:
+        """Return more members for the JSON of a `wait` answer."""
+        return {}
+
+    def page_html(self, answer: Mapping[str, Any], language: str, base_url: str) -> str:
+        """Return HTML to add to the wait page. It is not escaped."""
+        return ""
+
+    # Addresses and the dashboard
+
+    def endpoints(self) -> Mapping[str, Endpoint]:
+        """Return handlers by name, to be served under `{url_prefix}/{line}/`."""
+        return {}
+
+    def mounts(self) -> Mapping[str, Mount]:
+        """Return handlers by the first segment under `url_prefix`. Each is given the rest of the path."""
+        return {}
+
+    async def panel(self, line: Line) -> Panel | None:
+        """Return what the dashboard shows for a room's own line, or for the line of one key."""
         return None
 
     def forms(self) -> Mapping[str, Form]:
-        """By name, under `admin/api/rooms/{room}/`."""
+        """Return actions by name, to be served under `admin/api/rooms/{room}/`."""
         return {}
+
+
+def hooks_of(features: Sequence[Feature], room: str) -> Hooks:
+    """Collect, for the middleware, the methods that a room's features override."""
+    serving = sorted((it for it in features if it.serves(room)), key=lambda it: it.stage)
+    methods: dict[str, Any] = {
+        name: [getattr(it, name) for it in serving if getattr(type(it), name) is not getattr(Feature, name)]
+        for name in (each.name for each in dataclasses.fields(Hooks))
+    }
+    methods["endpoints"] = {
+        name: it for endpoints in methods["endpoints"] for name, it in endpoints().items()
+    }
+    return Hooks(**methods)

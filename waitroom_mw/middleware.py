@@ -1,4 +1,4 @@
-"""The ASGI middleware: it puts the parts together, and decides who passes."""
+"""The ASGI middleware. It puts the parts together; a request is then read, decided, and responded to."""
 
 import asyncio
 import functools
@@ -11,10 +11,9 @@ from typing import Unpack
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waitroom_mw.errors import ConfigError
-from waitroom_mw.feature import TICK, Feature, Host
+from waitroom_mw.feature import Feature, Host, hooks_of
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.outage import OnOutage
-from waitroom_mw.queue.protocol import End, Intent, Pass, Reason, Wait
 from waitroom_mw.room import Room, RoomOptions
 from waitroom_mw.room.syncing import keep_in_sync, stand_in_while_blocked
 from waitroom_mw.runtime import lifespan, options
@@ -25,14 +24,15 @@ from waitroom_mw.runtime.one_process import require_one_process
 from waitroom_mw.runtime.redis_urls import ClientFactory
 from waitroom_mw.runtime.signing import SecretOption, given_secrets
 from waitroom_mw.runtime.tasks import Background, every
-from waitroom_mw.web.door import Door
-from waitroom_mw.web.doors import Doors
-from waitroom_mw.web.endpoints import not_found, serve_endpoint
-from waitroom_mw.web.paths import Guarded, Own, Paths
-from waitroom_mw.web.receipts import may_be_repeat
-from waitroom_mw.web.request import Request
+from waitroom_mw.web.decision import decide
+from waitroom_mw.web.guard import Route
+from waitroom_mw.web.paths import Match
+from waitroom_mw.web.request import Request, Visitor
+from waitroom_mw.web.respond import respond, send_response
+from waitroom_mw.web.router import CACHED_LENGTH, Router
 from waitroom_mw.web.site import Site
-from waitroom_mw.web.standing import KNOWN, Arrival, Standing
+
+TICK = 1  # seconds between runs of a feature's job
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -85,31 +85,24 @@ class WaitingRoomMiddleware:
                 room.name: room.attach(self.backend, on_outage, _start_of(room, self.features))
                 for room in given
             }
-            self.doors = Doors(
-                app, site, self.rooms, lambda room: [it for it in self.features if it.serves(room)]
-            )
-            self._paths = Paths(list(self.rooms.values()), site.url_prefix)
-            host = Host(self.rooms, self._paths, self.doors, site, self.backend, self.features)
+            self.router = Router(site, self.rooms, functools.partial(hooks_of, self.features))
+            host = Host(self.rooms, self.features, self.backend, site, self.router)
             for feature in self.features:
                 feature.install(host)
-            for room in self.rooms.values():
-                if not room.key:
-                    self.doors.of(room)
-            self._routes = {name: route for it in self.features for name, route in it.routes().items()}
-            self._check_logos()
+                self.router.mounts |= feature.mounts()
         except ConfigError as error:
             if not lifespan.built_by_add_middleware():
                 raise
             self.error, self.enabled = error, False
             return
         self._root = _inner_root(app)
-        attached, clock = list(self.rooms.values()), self.backend.clock
-        self._ticks = [room.traffic.flush for room in attached if room.traffic]
-        self._ticks += [room.lines.tidy for room in attached if room.lines]
+        self._lines = [room.lines for room in self.rooms.values()]
+        self._ticks = [lines.storage.traffic.flush for lines in self._lines if lines.storage.traffic]
+        self._ticks += [lines.tidy for lines in self._lines if lines.config.key]
         self._ticks += [job for feature in self.features for job in feature.jobs()]
         loops = (keep_in_sync, stand_in_while_blocked) if self.backend.redis else (keep_in_sync,)
         self._background = Background(
-            *(functools.partial(loop, attached, clock) for loop in loops),
+            *(functools.partial(loop, self._lines, self.backend.clock) for loop in loops),
             *(functools.partial(every, TICK, tick) for tick in self._ticks),
         )
 
@@ -125,66 +118,27 @@ class WaitingRoomMiddleware:
         if not self._background.running:
             self._start()
 
-        root = self._root or scope.get("root_path", "")
-        route = self._paths.route(scope["path"], root)
+        path, root, router = scope["path"], self._root or scope.get("root_path", ""), self.router
+        route = (router.route_cached if len(path) <= CACHED_LENGTH else router.route)(path, root)
         if route is None:
             return await self.app(scope, receive, send)
-        request = Request(scope, receive, root)
-        door = self.doors.fixed.get(route.room)
-        if isinstance(route, Own):
-            if door is None and route.room in self._routes:
-                return await self._routes[route.room](route.endpoint, request, send)
-            door = door or await self.doors.named(route.room)
-            return await serve_endpoint(door, route.endpoint, request, send)
-        if request.method == "OPTIONS":
-            return await self.app(scope, receive, send)
-        if door is None:
-            door, route = await self.doors.for_path(route)
-            if door is None:
-                return await (self.app(scope, receive, send) if route is None else not_found(request, send))
-        assert route
-        if route.completes_too:
-            request.other_visits = await self.doors.completed_by(route.completes_too, request)
-        if route.gated and not door.bypass and (ticket := door.gate.holder(request)):
-            return await door.admitted.serve(request, Standing(KNOWN, ticket), route.completes, send)
-        return await self._decide(door, route, request, send)
+        if not isinstance(route, Route):
+            preflight = isinstance(route, Match) and scope.get("method") == "OPTIONS"
+            found = None if preflight else await router.resolve(route)
+            if found is None:
+                return await self.app(scope, receive, send)
+            if not isinstance(found, Route):
+                request = Request(scope, receive, root)
+                return await send_response(await found(request), request, send)
+            route = found
 
-    async def _decide(self, door: Door, route: Guarded, request: Request, send: Send) -> None:
-        gate, serve = door.gate, door.admitted.serve
-        if not route.gated:
-            return await serve(request, Standing(None, gate.tickets.read(request)[0]), route.completes, send)
-        if door.bypass and await door.bypass.about(request):
-            return await serve(request, Standing(None), False, send)
-
-        speculative = request.speculative
-        standing = await gate.check(request, Intent.LOOK if speculative else Intent.ACT)
-        if isinstance(standing.answer, Pass):
-            await gate.end_hold_on_return(request, standing)
-        if isinstance(standing.answer, Pass) or await gate.receipts.allow(request, standing, route.completes):
-            return await serve(request, standing, route.completes, send)
-        if standing.live or speculative or request.method == "WEBSOCKET" or may_be_repeat(request, standing):
-            return await door.answers.refuse(request, standing, send)
-
-        referer = [] if request.cookies_withheld else gate.referers.remember(request)
-        navigates = request.method == "GET" and request.wants_html
-        if standing.ticket is None and navigates and gate.may_have_ticket(request):
-            return await door.answers.ask_again(request, send, referer)
-
-        standing = await gate.join(Arrival(request, standing, gate.room.new_visit_id()))
-        without_cookie = standing.live and not standing.cookies and not gate.trusts_origin(request)
-        standing.cookies = [*standing.cookies, *referer]
-        if isinstance(standing.answer, Pass):
-            serve = door.admitted.serve_once if without_cookie else serve
-            return await serve(request, standing, route.completes, send)
-        if without_cookie and isinstance(standing.answer, Wait) and standing.ticket:
-            await gate.line.send(End(standing.ticket.id, Reason.LEFT))
-            door.answers.warn_of_cross_site_post(request)
-            standing = Standing(None)
-        return await door.answers.refuse(request, standing, send)
+        visitor = Visitor(scope, receive, root, *route.guard.visitor_parts)
+        decision = await decide(route, visitor)
+        return await respond(decision, route, visitor, self.app, send)
 
     async def tick(self) -> None:
         """Do one round of the background work now. For tests."""
-        for job in (*(room.sync for room in self.rooms.values()), *self._ticks):
+        for job in (*(lines.sync for lines in self._lines), *self._ticks):
             await job()
 
     def _start(self) -> None:
@@ -195,19 +149,13 @@ class WaitingRoomMiddleware:
     async def _start_up(self) -> None:
         self._start()
         await self.backend.connect()
-        await asyncio.gather(*(room.line.flush() for room in self.rooms.values()))
+        await asyncio.gather(*(lines.own.client.flush() for lines in self._lines))
 
     async def _stop(self) -> None:
         await self._background.stop()
-        for room in self.rooms.values():
-            await room.flush()
+        for line in (line for lines in self._lines for line in lines):
+            await line.client.close()
         await self.backend.close()
-
-    def _check_logos(self) -> None:
-        for page in self.doors.pages.values():
-            if self._paths.gating(page.logo):
-                fix = "those who wait cannot load it, so add its path to exclude"
-                raise options.bad("logo", page.logo, fix)
 
 
 def _enabled(given: bool | None) -> bool:
@@ -258,11 +206,11 @@ def _features(features: Sequence[Feature] | None) -> list[Feature]:
 
 
 def _start_of(room: Room, features: Sequence[Feature]) -> Document:
-    document = Document(room.code)
-    for feature in features:
-        if feature.serves(room):
-            document = feature.prepare(room, document)
-    return document
+    """The settings that a room starts from."""
+    serving = [feature for feature in features if feature.serves(room.name)]
+    settings = {name: it for feature in serving for name, it in feature.settings(room).items()}
+    automatic = {name: it for feature in serving for name, it in feature.adjustments(room).items()}
+    return Document(room.config.settings.changed(settings), automatic)
 
 
 def _inner_root(app: object) -> str:

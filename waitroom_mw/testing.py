@@ -9,6 +9,7 @@ from starlette.applications import Starlette
 
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.middleware import WaitingRoomMiddleware
+from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.protocol import Ask, End, Extend, Intent, Reason
 from waitroom_mw.room import Status
 from waitroom_mw.runtime import options
@@ -28,26 +29,29 @@ class RoomTester:
 
     def __init__(self, app: object, room: str | None = None) -> None:
         self.middleware = middleware = _find_middleware(app)
-        name, _, key = (room or next(iter(middleware.rooms))).partition(".")
-        whole = middleware.rooms[options.one_of("room", name, middleware.rooms)]
-        self.room = whole[key] if key else whole
+        id = LineId.parse(room or next(iter(middleware.rooms)))
+        whole = middleware.rooms[options.one_of("room", id.room, middleware.rooms)]
+        self._line = whole[id.key] if id.key else whole.line
+        self.room = self._line if id.key else whole
         self._clock = middleware.backend.clock
         self._clock.advance(0)
         self._strangers: list[str] = []
 
     def fill(self, waiting: int = 0) -> None:
         """Take every free slot with a silent stranger, and put `waiting` more of them in line."""
-        if self.room.key:
+        if self._line.config.key and not self._line.id.key:
             raise ConfigError(f"{self.room!r} has a line for each key: name one, as in '{self.room.name}.7'")
 
         async def join() -> None:
             status = await self.room.status()
             free = max(0, status.capacity - status.active)
-            ids = [self.room.new_visit_id() for _ in range(free + waiting)]
+            ids = [self._line.new_visit_id() for _ in range(free + waiting)]
             self._strangers += ids
-            await asyncio.gather(*(self.room.line.send(Ask(id, Intent.JOIN)) for id in ids))
+            await asyncio.gather(*(self._line.client.send(Ask(id, Intent.JOIN)) for id in ids))
             whole_timeout = round(status.idle_timeout * 1000)  # as if their tickets had come back
-            await asyncio.gather(*(self.room.line.send(Extend(id, hold=whole_timeout)) for id in ids[:free]))
+            await asyncio.gather(
+                *(self._line.client.send(Extend(id, hold=whole_timeout)) for id in ids[:free])
+            )
 
         _run(join)
 
@@ -56,7 +60,7 @@ class RoomTester:
 
         async def leave() -> None:
             ids, self._strangers = self._strangers, []
-            await asyncio.gather(*(self.room.line.send(End(id, Reason.LEFT)) for id in ids))
+            await asyncio.gather(*(self._line.client.send(End(id, Reason.LEFT)) for id in ids))
 
         _run(leave)
 

@@ -27,7 +27,11 @@ async def home(request: Request) -> Response:
 
 
 async def basket(request: Request) -> Response:
-    return page(request, "basket")
+    """A new basket gets the idempotency key of its order. This cookie stands for the basket's row."""
+    response = page(request, "basket")
+    if "basket" not in request.cookies or request.cookies["basket"] in orders:
+        response.set_cookie("basket", secrets.token_hex(16), httponly=True)
+    return response
 
 
 async def address(request: Request) -> Response:
@@ -37,9 +41,9 @@ async def address(request: Request) -> Response:
 
 
 async def payment(request: Request) -> Response:
-    """Each payment form has a key of its own. However often it arrives, it makes one order."""
+    """However often a basket's form arrives, after Back and a fresh copy too, it makes one order."""
     if request.method != "POST":
-        return page(request, "payment", key=secrets.token_hex(16))
+        return page(request, "payment", key=request.cookies.get("basket") or secrets.token_hex(16))
     async with request.form() as form:
         key = str(form.get("key", ""))
     if not key.isalnum():

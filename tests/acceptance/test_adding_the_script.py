@@ -155,7 +155,8 @@ def test_a_cached_page_is_fetched_again_but_other_files_revalidate(open_shop):
     visitor = open_shop(build_app(Route("/checkout", cached))).visitor()
     page = visitor.get(headers={**HTML, "if-none-match": '"1"'})
     assert TAG.search(page.text)
-    assert page.headers["cache-control"] == "private, no-cache"
+    assert page.headers["cache-control"] == "private, max-age=600"
+    assert visitor.get(headers={"sec-fetch-dest": "empty"}).headers["cache-control"] == "private, no-cache"
     assert visitor.get(headers={"accept": "image/*", "if-none-match": '"1"'}).status_code == 304
 
 

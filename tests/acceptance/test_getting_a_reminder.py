@@ -16,7 +16,6 @@ from tests.support.shop import HTML, TOKEN
 from waitroom_mw import ConfigError, Room
 from waitroom_mw.admin import Admin
 from waitroom_mw.mail import Mail
-from waitroom_mw.mail.smtp import Smtp
 from waitroom_mw.sale import Invitations, OnePerAccount
 
 ANN = "ann@example.com"
@@ -36,7 +35,7 @@ def open_sale(open_shop, mailbox):
     def open_sale(mail=None, first=True, features=(), **options):
         features = [Mail(**{"smtp": mailbox.url, **SETUP, **(mail or {})}), Admin(token=TOKEN), *features]
         shop = open_shop(features=features, **(options or SLOW_LINE))
-        shop.strangers = Strangers(shop.room["7"] if shop.room.key else shop.room)
+        shop.strangers = Strangers(shop.room["7"] if shop.room.config.key else shop.room.line)
         shop.run(shop.strangers.join, 84 if first else 0)
         return shop
 
@@ -382,7 +381,7 @@ def test_the_mail_of_a_worker_that_died_is_sent_by_another(open_sale, mailbox, m
 
     shop = open_sale()
     with monkeypatch.context() as patch:
-        patch.setattr(Smtp, "send", die)
+        patch.setattr("waitroom_mw.mail.smtp.Smtp.send", die)
         notify(shop.joined())
         with pytest.raises(MemoryError):
             shop.tick()

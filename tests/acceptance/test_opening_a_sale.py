@@ -4,17 +4,15 @@ from datetime import datetime
 
 import pytest
 
-from tests.conftest import on_embedded, on_redis
+from tests.conftest import on_redis
 from tests.support.sale import is_member, joins, panel, positions
 from tests.support.shop import HTML, SECRET, TOKEN
-from waitroom_mw import ConfigError
+from waitroom_mw import ConfigError, Settings
 from waitroom_mw.admin import Admin
-from waitroom_mw.queue.settings import Settings
 from waitroom_mw.sale import (
     Members,
     Opening,
 )
-from waitroom_mw.sale.ranks import Lottery
 from waitroom_mw.simulator import Crowd, Scenario, simulate
 
 
@@ -58,18 +56,6 @@ def test_the_draw_is_independent_of_arrival_and_of_polling(open_sale, monkeypatc
     open_paused(shop)
     correlation = statistics.correlation(list(range(300)), positions(crowd))
     assert abs(correlation) < 2.58 / 300**0.5  # Spearman's test, at 1%
-
-
-@on_embedded
-def test_lots_are_drawn_evenly_and_only_by_the_secret(store):
-    ours, guess, count = Lottery([SECRET]), Lottery(["a guess at the secret"]), 20_000
-    lots = [ours.lot(number) for number in range(1, count + 1)]
-    drawn = sorted(range(count), key=lambda number: ours.rank(lots[number]))
-    cells = [0] * 100
-    for position, arrival in enumerate(drawn):
-        cells[position * 10 // count * 10 + arrival * 10 // count] += 1
-    assert sum((it - 200) ** 2 / 200 for it in cells) < 113.5  # chi-squared with 81 degrees, at 1%
-    assert abs(statistics.correlation(*([it.rank(lot) for lot in lots] for it in (ours, guess)))) < 0.02
 
 
 @on_redis

@@ -7,7 +7,6 @@ from tests.support.command import fails, succeeds
 from tests.support.processes import Uvicorn, free_port
 from tests.support.shop import SECRET
 from waitroom_mw import Settings
-from waitroom_mw.display import typed
 from waitroom_mw.simulator import Crowd, simulate
 
 
@@ -67,17 +66,6 @@ def test_a_bad_option_is_one_line(arguments, cause):
 
 def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path):
     assert "no folder" in fails("simulate", "--html", tmp_path / "missing" / "sale.html")
-
-
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [
-        *[(" 1,000 ", 1000), ("5m", 300), ("1.5 h", 5400), ("OFF", None), ("-3", -3), ("nan", "nan")],
-        *[(pair, [1, 10]) for pair in ("1,10", "(1, 10)", "1-10", "1s - 10s")],
-    ],
-)
-def test_settings_are_read_as_people_type_them(text, value):
-    assert typed.parse(text) == value
 
 
 def test_loadtest_sends_a_crowd_through_a_real_server_and_leaves_nobody_behind(store, tmp_path):

@@ -84,11 +84,12 @@ def test_uvicorns_workers_on_redis_reload_and_the_line_stays(tmp_path, stack):
     server = stack.enter_context(Server(tmp_path, "uvicorn", *arguments, WAITROOM_STORE=redis.url))
     eventually(lambda: server.output.count("startup complete") == 2, 40)
     holder, waiter = server.get("/checkout"), server.get("/checkout")
+    server.get("/checkout", cookies=holder.cookies)
     server.hang_up()
     eventually(lambda: server.output.count("Finished server process") == 2, 60)
     assert server.get("/checkout", cookies=holder.cookies).json() != holder.json()
-    assert server.get("/checkout").json()["position"] == 2
     assert server.get("/checkout", cookies=waiter.cookies).json()["position"] == 1
+    assert server.get("/checkout").json()["position"] == 2
 
 
 @pytest.mark.parametrize("name", SERVERS)

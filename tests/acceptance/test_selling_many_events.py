@@ -42,7 +42,7 @@ def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
     assert (response.status_code, "set-cookie" in response.headers) == (200, False)
     for key in ("nope", "007", "a}b"):
         assert shop.visitor().post(f"/_waitroom/events.{key}/join").status_code == 404
-    assert not shop.room.lines.made
+    assert not shop.room.lines.by_key
     assert all(
         "{events}:_" in key or key.count(":") == 3
         for key in redis_server.do("KEYS", f"{where['namespace']}*")

@@ -1,6 +1,7 @@
 import hmac
 import json
 import os
+import pkgutil
 import threading
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,16 +14,14 @@ from tests.conftest import on_embedded, on_redis
 from tests.support.command import fails, succeeds, waitroom
 from tests.support.processes import ROOT, RedisServer, eventually, free_port
 from tests.support.shop import SECRET, TOKEN, build_app
-from waitroom_mw import ConfigError, Room
+from waitroom_mw import ConfigError, Room, Settings
 from waitroom_mw.admin import Admin
 from waitroom_mw.alerts import Condition
 from waitroom_mw.monitoring import AdaptiveCapacity, Alerts
-from waitroom_mw.monitoring.evaluation import Evaluation
-from waitroom_mw.monitoring.governor import Governor
-from waitroom_mw.queue.settings import Settings
-from waitroom_mw.simulator import App, Crowd, Scenario, simulate
+from waitroom_mw.simulator import App, Crowd, Governor, Scenario, simulate
 
 CONDITIONS, POINTS = (ROOT / "examples/monitoring" / name for name in ("conditions.toml", "points.jsonl"))
+FINISH = "waitroom_mw.monitoring.evaluation.Evaluation._finish"  # where a test has a worker die
 DECLINES = Condition(
     name="Declines", signal="declined", facets=["bank"], window=30, method="cadence", delay=5, above=2
 )
@@ -142,14 +141,14 @@ def test_points_of_all_workers_count_and_a_takeover_tells_once(open_shop, app, m
     pass_time(30, leader, other)
     leader.clock.advance(5)
     if dies == "after deciding":
-        finish = Evaluation._finish
+        finish = pkgutil.resolve_name(FINISH)
 
         async def die(self, state):
             assert not state["incidents"]
             await finish(self, state)
 
         with monkeypatch.context() as patch, pytest.raises(AssertionError):  # noqa: PT012
-            patch.setattr(Evaluation, "_finish", die)
+            patch.setattr(FINISH, die)
             leader.tick()
     assert not told
     pass_time(20, other)
@@ -159,7 +158,7 @@ def test_points_of_all_workers_count_and_a_takeover_tells_once(open_shop, app, m
 
 @on_redis
 def test_recording_makes_no_redis_call(open_shop, app, redis_server, monkeypatch):
-    monkeypatch.setattr("waitroom_mw.middleware.SYNC_INTERVAL", 3600)
+    monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
     monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
     alerts = Alerts([DECLINES])
     shop = open_shop(app, features=[alerts])

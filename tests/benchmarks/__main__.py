@@ -19,6 +19,7 @@ parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(S
 parser.add_argument("--rounds", type=int, default=40)
 parser.add_argument("--seconds", type=float, default=0.25, help="of one contender in one round")
 parser.add_argument("--only", default="", help="a pattern for the rows to run, beside the bare route")
+parser.add_argument("--beside", metavar="COMMIT", help="also measure this commit, in room and sessions")
 arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(unknown)}")
@@ -30,5 +31,7 @@ for suite in arguments.suites or SUITES:
         redis = stack.enter_context(RedisServer(folder))
         versions = f"Python {platform.python_version()}, Redis {redis.do('INFO', 'server')['redis_version']}"
         print(f"\n## {suite} ({cpu[1] if cpu else platform.machine()}, {versions})\n", flush=True)
-        bench = Bench(Path(folder), stack, redis, arguments.rounds, arguments.seconds, arguments.only)
+        bench = Bench(
+            Path(folder), stack, redis, arguments.rounds, arguments.seconds, arguments.only, arguments.beside
+        )
         importlib.import_module(f"tests.benchmarks.{suite}").run(bench)

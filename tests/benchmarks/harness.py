@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support.processes import RedisServer, Uvicorn, program
+from tests.support.processes import ROOT, RedisServer, Uvicorn, program
 
 APP_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 CONNECTIONS = 64
@@ -43,10 +43,25 @@ class Bench:
     rounds: int
     seconds: float
     only: str
+    beside: str | None
+    """A commit to measure in the same rounds."""
 
-    def serve(self, factory, **options):
+    def checkout(self, commit):
+        """A folder with the files of that commit."""
+        folder = self.folder / commit
+        if not folder.exists():
+            folder.mkdir()
+            archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True)
+            subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        return folder
+
+    def serve(self, factory, commit=None, **options):
+        """With `commit`, both the app and the package are that commit's."""
         flags = ("--factory", "--loop", "uvloop", "--http", "httptools")
-        server = self.stack.enter_context(Uvicorn(self.folder, factory, *flags, **options))
+        server = Uvicorn(self.folder, factory, *flags, **options)
+        if commit:
+            server.cwd = server.env["PYTHONPATH"] = str(self.checkout(commit))
+        self.stack.enter_context(server)
         os.sched_setaffinity(server.process.pid, {APP_CORE})
         return server
 

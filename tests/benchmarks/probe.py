@@ -16,7 +16,8 @@ from waitroom_mw.queue.client import BATCH
 from waitroom_mw.queue.protocol import Ask, Intent, Pass
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.sale.ranks import Lottery
-from waitroom_mw.web.tickets import Token
+from waitroom_mw.web.admission import real_rank
+from waitroom_mw.web.tickets import Ticket
 
 STAYING = 1000
 
@@ -27,8 +28,9 @@ def resident(pid="self"):
 
 class Probe:
     def __init__(self, middleware):
-        self.gate = middleware.doors.fixed["default"].gate
-        self.line, self.stall, self.watching, self.sample = self.gate.line, 0, None, []
+        self.room = middleware.rooms["default"]
+        self.guard = middleware.router.guard(self.room.line)
+        self.line, self.stall, self.watching, self.sample = self.guard.client, 0, None, []
         self.route = Route("/probe/{what}", self.serve)
 
     async def serve(self, request):
@@ -51,20 +53,22 @@ class Probe:
 
     async def fill(self, size, tickets):
         """Returns the cookies of `tickets` visitors from all over the line."""
-        self.sample, lottery = [], Lottery(self.gate.site.secrets)
+        self.sample, lottery = [], Lottery(self.guard.site.secrets)
         for start in range(0, size, BATCH):
             ids = [new_id() for _ in range(min(BATCH, size - start))]
             lots = [lottery.lot() if self.line.phase == "early" else 0 for _ in ids]
-            asks = [Ask(id, Intent.JOIN, 0, self.gate.rank(lot)) for id, lot in zip(ids, lots, strict=True)]
+            asks = [
+                Ask(id, Intent.JOIN, 0, real_rank(self.guard, lot)) for id, lot in zip(ids, lots, strict=True)
+            ]
             answers = await asyncio.gather(*map(self.line.send, asks))
             self.sample += [
-                Token(id, answer.order, rank=lot)
+                Ticket(id, answer.order, rank=lot)
                 for number, (id, answer, lot) in enumerate(zip(ids, answers, lots, strict=True), start)
                 if number % (size // tickets) == 0
             ]
         cookies = []
         for ticket in self.sample:
-            cookies.append(f"waitroom_default={self.gate.tickets.ticket.encode(ticket)}")
+            cookies.append(f"waitroom_default={self.guard.tickets.ticket.encode(ticket)}")
             await asyncio.sleep(0)
         return cookies
 
@@ -90,10 +94,10 @@ class Probe:
         return f"next admitted in {admitted:.2f} s, all swept in {time.perf_counter() - started:.0f} s"
 
     async def open(self, seconds):
-        await self.gate.room.set(opens_at=self.line.clock.time() + seconds)
+        await self.room.set(opens_at=self.line.clock.time() + seconds)
         self.line.clock.advance(1)
         await self.line.sync()
 
     async def reset(self):
-        await self.gate.room.reset()
+        await self.room.reset()
         return f"{self.line.view.snapshot.waiting} left"

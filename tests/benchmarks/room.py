@@ -10,12 +10,14 @@ BASELINE = "one Lua call a request"
 JOIN, POLL, ALIVE = (f"/_waitroom/default/{action}" for action in ("join", "poll", "alive"))
 
 
-def join(server, count=TICKETS):
+def join(server, count=TICKETS, come_back=False):
     """The Cookie header of each new visitor."""
     with httpx2.Client(base_url=server.url, trust_env=False) as client:
         for _ in range(count):
             cookies = client.post(JOIN).headers.get_list("set-cookie")
             yield "Cookie: " + "; ".join(cookie.partition(";")[0] for cookie in cookies)
+            if come_back:  # or the first lease is a short one
+                client.post(ALIVE)
             client.cookies.clear()
 
 
@@ -25,39 +27,47 @@ def full_room(bench, **options):
     return server
 
 
-def run(bench, **options):
-    store = bench.redis.url
-    bare, slowapi, lua = (bench.serve(APP, kind=kind, store=store) for kind in ("bare", "slowapi", "lua"))
-    options["store"] = store
-    inside = bench.serve(APP, capacity=TICKETS, idle_timeout=60, max_stay=3600, namespace="in", **options)
-    line, door = (full_room(bench, namespace=name, **options) for name in ("line", "door"))
-    waiters = list(join(line))
-    holders = [f"{cookie}\r\nX-Account: {number}" for number, cookie in enumerate(join(inside))]
+def row(name, server, path, cookies, *headers, method="GET", refused=False):
+    requests = [request(path, cookie, *headers, method=method) for cookie in cookies]
+    return Row(name, server, requests.copy, refused)
 
-    def row(name, server, path, cookies, *headers, method="GET", refused=False):
-        requests = [request(path, cookie, *headers, method=method) for cookie in cookies]
-        return Row(name, server, requests.copy, refused)
 
+def our_rows(bench, commit=None, **options):
+    """The rows of today's code or of a commit, and the cookies of its holders."""
+    options |= {"store": bench.redis.url, "commit": commit}
+    inside = bench.serve(
+        APP, capacity=TICKETS, idle_timeout=60, max_stay=3600, namespace=f"in{commit}", **options
+    )
+    line, door = (full_room(bench, namespace=f"{name}{commit}", **options) for name in ("line", "door"))
+    waiters, newcomer = list(join(line)), ["Cookie: other=1"]
+    holders = [
+        f"{cookie}\r\nX-Account: {number}" for number, cookie in enumerate(join(inside, come_back=True))
+    ]
     rows = [
-        row(BARE, bare, "/checkout", holders),
         row("unprotected path", inside, "/about", holders),
         row("admitted request", inside, "/checkout", holders),
         row("heartbeat", inside, ALIVE, holders, method="POST"),
         row("poll", line, POLL, waiters, method="POST"),
-        row("join, as JSON", door, JOIN, ["Cookie: other=1"], method="POST"),
-        row(
-            "join, with the wait page",
-            door,
-            "/checkout",
-            ["Cookie: other=1"],
-            "Accept: text/html",
-            refused=True,
-        ),
-        row("slowapi", slowapi, "/checkout", holders),
-        row(BASELINE, lua, "/checkout", holders),
+        row("join, as JSON", door, JOIN, newcomer, method="POST"),
+        row("join, with the wait page", door, "/checkout", newcomer, "Accept: text/html", refused=True),
     ]
-    bench.compare("On Redis", rows, beside=BASELINE)
+    for each in rows if commit else ():
+        each.name += f" ({commit})"
+    return rows, holders
+
+
+def run(bench, **options):
+    bare, slowapi, lua = (
+        bench.serve(APP, kind=kind, store=bench.redis.url) for kind in ("bare", "slowapi", "lua")
+    )
+    ours, holders = our_rows(bench, **options)
+    earlier = our_rows(bench, bench.beside, **options)[0] if bench.beside else []
+    others = [
+        row(name, it, "/checkout", holders)
+        for name, it in ((BARE, bare), ("slowapi", slowapi), (BASELINE, lua))
+    ]
+    bench.compare("On Redis", [others[0], *ours, *earlier, *others[1:]], beside=BASELINE)
 
     bench.redis.do("CONFIG", "RESETSTAT")
-    served = bench.wrk(rows[2], 2) * 2
-    print(f"{served:,.0f} admitted requests, while all three rooms ran {bench.redis.scripts_run()} scripts")
+    served = bench.wrk(ours[1], 2) * 2
+    print(f"{served:,.0f} admitted requests, while all the rooms ran {bench.redis.scripts_run()} scripts")

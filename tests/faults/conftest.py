@@ -18,6 +18,8 @@ def outage(own_redis):
         yield
         own_redis.do("CONFIG", "SET", "maxmemory", 0)
         for shop in shops:
-            eventually(lambda shop=shop: shop.run(shop.room.line.sync) or not shop.room.line.offline)
+            eventually(
+                lambda shop=shop: shop.run(shop.room.line.client.sync) or not shop.room.line.client.offline
+            )
 
     return outage

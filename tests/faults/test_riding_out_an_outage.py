@@ -85,7 +85,7 @@ def test_a_busy_pool_is_no_outage(open_shop, caplog):
     shop = open_shop()
 
     async def rush():
-        await asyncio.gather(*(shop.room.line.configure() for _ in range(300)))
+        await asyncio.gather(*(shop.room.line.client.configure() for _ in range(300)))
 
     shop.run(rush)
     assert "Outage" not in caplog.text

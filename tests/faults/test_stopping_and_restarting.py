@@ -11,7 +11,7 @@ from tests.conftest import on_redis
 from tests.support.processes import eventually
 from tests.support.shop import Shop, build_app
 from waitroom_mw import Room, WaitingRoomMiddleware
-from waitroom_mw.room.stored import stored_room
+from waitroom_mw.cli.stored import stored_room
 
 
 def stand_still(clock, seconds):
@@ -117,7 +117,7 @@ def test_a_handler_that_blocks_one_worker_keeps_its_slot(open_shop):
 
 def test_a_cached_pass_ends_with_its_lease(open_shop, clock):
     shop = open_shop()
-    holder, passes = shop.joined(), shop.room.line.passes
+    holder, passes = shop.joined(), shop.room.line.client.passes
     (id,) = passes.ids()
     holder.alive()
     for second in range(1, 20):
@@ -136,7 +136,7 @@ def test_a_cached_pass_ends_on_every_worker(open_shop, ending):
     holder = one.visitor()
     id = holder.get("/checkout/id").json()["id"]
     assert two.same_browser(holder).enters()
-    eventually(lambda: two.room.line.passes.holds(id, active=False))
+    eventually(lambda: two.room.line.client.passes.holds(id, active=False))
     one.run(one.room.reset) if ending == "reset" else one.run(one.room.release, id)
     two.status()
     for shop in (one, two):

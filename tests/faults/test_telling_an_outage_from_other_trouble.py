@@ -125,7 +125,7 @@ def test_idle_rooms_take_turns_to_sync(open_shop, own_redis):
 
 def test_an_operation_that_fails_in_our_script_is_logged_and_spoils_no_other(open_shop, own_redis, caplog):
     shop = open_shop(capacity=2)
-    holder, line = shop.visitor(), shop.room.line
+    holder, line = shop.visitor(), shop.room.line.client
     id = holder.get("/checkout/id").json()["id"]
     line.defer(Extend(id, hold="no number"))
     line.defer(Extend(id, hold=900_000))
@@ -142,7 +142,7 @@ def test_an_operation_that_fails_in_our_script_is_logged_and_spoils_no_other(ope
 
 def test_an_overtaken_reply_does_not_roll_the_settings_back(open_shop, monkeypatch):
     shop = open_shop()
-    exchange = shop.room.line.exchange
+    exchange = shop.room.line.client.exchange
     run = exchange._store.run
 
     async def race():

@@ -63,8 +63,8 @@ class Mailbox:
 class Strangers:
     """They poll on time, and complete as soon as they are in."""
 
-    def __init__(self, room):
-        self._line, self._orders = room.line, {}
+    def __init__(self, line):
+        self._client, self._orders = line.client, {}
 
     def __len__(self):
         return len(self._orders)
@@ -76,9 +76,9 @@ class Strangers:
         await self._send([Ask(id, Intent.POLL, order) for id, order in self._orders.items()])
 
     async def _send(self, asks):
-        for ask, answer in zip(asks, await asyncio.gather(*map(self._line.send, asks)), strict=True):
+        for ask, answer in zip(asks, await asyncio.gather(*map(self._client.send, asks)), strict=True):
             self._orders.pop(ask.id, None)
             if isinstance(answer, Wait):
                 self._orders[ask.id] = answer.order
             elif isinstance(answer, Pass):
-                await self._line.send(End(ask.id, Reason.COMPLETED))
+                await self._client.send(End(ask.id, Reason.COMPLETED))

@@ -1,7 +1,7 @@
 import pytest
 
 from waitroom_mw import Room
-from waitroom_mw.web.paths import Guarded, Own, Paths
+from waitroom_mw.web.paths import Endpoint, Match, Paths
 
 SHOP = Room("shop", paths=["/shop/buy", "/e/{id}/seats"], exclude=["/shop/buy/hook"], capacity=1)
 SALE = Room("sale", paths=["/shop/buy/sale"], capacity=1)
@@ -9,8 +9,8 @@ ALL = Room("all", paths=["/"], exclude=["/health"], capacity=1)
 
 
 def room_of(path, root="", rooms=(SHOP, SALE)):
-    route = Paths(rooms, "/_waitroom").route(path, root)
-    return route.room if isinstance(route, Guarded) else route
+    route = Paths([room.config for room in rooms], "/_waitroom").match(path, root)
+    return route.room if isinstance(route, Match) else route
 
 
 @pytest.mark.parametrize(
@@ -47,4 +47,4 @@ def test_only_a_clean_path_is_exempt():
 
 
 def test_our_endpoints_are_never_gated():
-    assert room_of("/api/_waitroom/all/poll", "/api", [ALL]) == Own("all", "poll")
+    assert room_of("/api/_waitroom/all/poll", "/api", [ALL]) == Endpoint("all", "poll")

@@ -31,8 +31,8 @@ def test_a_report_of_several_calls_comes_ahead_of_the_sweep(open_shop):
 def test_a_late_report_revives_no_pass_that_another_worker_has_lapsed(open_shop):
     late, other = open_shop(), open_shop()
     cache_activity(late, 1)
-    report = late.room.line.passes.take_activity(everything=True)[0]
+    report = late.room.line.client.passes.take_activity(everything=True)[0]
     late.clock.advance(15)
     assert other.status().active == 0
-    assert isinstance(late.run(late.room.line.send, report._replace(age=15_000)), Gone)
+    assert isinstance(late.run(late.room.line.client.send, report._replace(age=15_000)), Gone)
     assert late.status().active == 0

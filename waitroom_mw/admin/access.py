@@ -8,12 +8,10 @@ from typing import Literal, TypeAlias
 from starlette.datastructures import Secret
 
 from waitroom_mw.errors import ConfigError
-from waitroom_mw.runtime.clock import Clock
+from waitroom_mw.feature import Host, Request
 from waitroom_mw.runtime.cookies import CookiePolicy, CookieReader, Header
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.signing import Signer, digest
-from waitroom_mw.web.request import Request
-from waitroom_mw.web.site import Site
 
 Role: TypeAlias = Literal["operator", "viewer"]
 
@@ -37,12 +35,12 @@ def checked_token(option: str, value: object) -> str:
 
 
 class Access:
-    def __init__(self, tokens: Mapping[Role, str], site: Site, clock: Clock) -> None:
+    def __init__(self, tokens: Mapping[Role, str], host: Host) -> None:
         self._digests = {role: digest(token) for role, token in tokens.items()}  # of equal length
         # A new token signs out everyone who came with the old one.
-        self._signers = {role: Signer(site.secrets, site.namespace, it) for role, it in self._digests.items()}
-        self._path = f"{site.url_prefix}/admin"
-        self._clock = clock
+        self._signers = {role: Signer(host.secrets, host.namespace, it) for role, it in self._digests.items()}
+        self._path = f"{host.url_prefix}/admin"
+        self._clock = host.backend.clock
         self._debts: Recent[str, float] = Recent(10_000)  # address: when its wrong guesses are paid off
 
     def must_wait(self, request: Request) -> int:

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.room import Room, Status
+from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 
 
-async def perform(room: Room, method: str, path: str, fields: Mapping[str, Any]) -> dict[str, Any] | None:
+async def perform(
+    room: Room | Line, method: str, path: str, fields: Mapping[str, Any]
+) -> dict[str, Any] | None:
     """`path` is what follows `api/rooms/{room}/`. Returns the JSON answer, or None for no such call."""
     match method, path.split("/"):
         case "GET", [""]:
@@ -36,4 +38,4 @@ async def perform(room: Room, method: str, path: str, fields: Mapping[str, Any])
     try:
         return (await room.status()).as_json()
     except StoreUnavailableError:  # the change was made, so this is no failure
-        return Status.of(room.name, room.line).as_json()
+        return (room.line if isinstance(room, Room) else room).last_status().as_json()

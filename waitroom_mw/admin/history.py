@@ -5,8 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from waitroom_mw.queue.protocol import Totals
-from waitroom_mw.room import Room, Status
+from waitroom_mw.room import Room, Status, Totals
 from waitroom_mw.room.traffic import Counts
 
 STEP = 10
@@ -49,8 +48,8 @@ class History:
     def __init__(self, room: Room) -> None:
         self.samples: deque[Sample] = deque(maxlen=KEPT)
         """As of the last `read`."""
-        self._room, self._table = room, room.table("history")
-        self._traffic = room.measure_traffic()
+        self._room, self._table = room, room.line.table("history")
+        self._traffic = room.line.storage.measure_traffic()
         self._recorded = 0
 
     async def sample(self, status: Status) -> Sample:
@@ -81,4 +80,4 @@ class History:
         return int(self.samples[-1].time // STEP) if self.samples else 0
 
     def _now(self) -> float:
-        return self._room.line.view.seconds()
+        return self._room.line.now()

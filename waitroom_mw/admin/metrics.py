@@ -8,8 +8,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from waitroom_mw.queue.document import Mode
-from waitroom_mw.room import Status
+from waitroom_mw.room import Mode, Status
 from waitroom_mw.room.traffic import BOUNDS, Counts
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"

@@ -8,7 +8,7 @@ from typing import Any
 from waitroom_mw.admin.advice import Advice, advise
 from waitroom_mw.admin.history import History, Interval, Sample, mean_seconds
 from waitroom_mw.feature import Form, Host, Panel
-from waitroom_mw.room import Room, Status
+from waitroom_mw.room import Line, Room, Status
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,16 @@ class Reading:
     """Seconds that the store took to give the status."""
 
     @classmethod
-    async def take(cls, host: Host, room: Room, history: History) -> "Reading":
+    async def take(cls, host: Host, line: Line, history: History) -> "Reading":
         """The line of a key has no history of its own, and so no rates."""
         started = time.perf_counter()
-        status = await room.status()
-        store_time, traffic = time.perf_counter() - started, room.measure_traffic()
+        status = await handle_of(host, line).status()
+        store_time, traffic = time.perf_counter() - started, line.storage.measure_traffic()
         await history.read()
         sample = await history.sample(status)
-        whole = room.name in host.rooms
-        minute = history.leading_to(sample, 60) if whole else Interval.between(sample, sample)
+        minute = Interval.between(sample, sample) if line.id.key else history.leading_to(sample, 60)
         advice = advise(status, history.leading_to(sample, 300).counts, await traffic.silent_pages())
-        panels = [await feature.panel(room) for feature in host.features if feature.serves(room)]
+        panels = [await feature.panel(line) for feature in host.features if feature.serves(line.id.room)]
         return cls(status, sample, minute, list(advice), [panel for panel in panels if panel], store_time)
 
     def figures(self) -> dict[str, float | None]:
@@ -59,5 +58,12 @@ class Reading:
         }
 
 
-def forms_of(host: Host, room: Room) -> dict[str, Form]:
-    return {name: form for it in host.features if it.serves(room) for name, form in it.forms().items()}
+def handle_of(host: Host, line: Line) -> Room | Line:
+    """What an operator means by a line's name. A room's own name stands for all its lines."""
+    return line if line.id.key else host.rooms[line.id.room]
+
+
+def forms_of(host: Host, line: Line) -> dict[str, Form]:
+    return {
+        name: form for it in host.features if it.serves(line.id.room) for name, form in it.forms().items()
+    }

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import click
 
 from waitroom_mw.admin import api
-from waitroom_mw.room.stored import room_names, stored_room
+from waitroom_mw.cli.stored import room_names, stored_room
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.http import fetch, without_credentials
 

@@ -10,26 +10,21 @@ from urllib.parse import urlsplit
 
 from waitroom_mw.display.languages import Languages
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.feature import Feature, Host, Panel
+from waitroom_mw.feature import Answer, Arrival, Endpoint, Feature, Host, Panel, Proceed, Ticket
 from waitroom_mw.mail import addresses
 from waitroom_mw.mail.letters import Letters
 from waitroom_mw.mail.links import Links
-from waitroom_mw.mail.lookout import Absent, Lookout
 from waitroom_mw.mail.outbox import Outbox
 from waitroom_mw.mail.pages import Pages
 from waitroom_mw.mail.registry import Registration, Registry
 from waitroom_mw.mail.signup import LEAST_RETENTION, is_offered
 from waitroom_mw.mail.smtp import Smtp
-from waitroom_mw.queue.protocol import Wait
-from waitroom_mw.room import Room
+from waitroom_mw.mail.watcher import Absent, TurnWatcher
+from waitroom_mw.room import Line
 from waitroom_mw.room.directory import MOST_LINES
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.tasks import Job
-from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.hooks import Endpoint, Proceed
-from waitroom_mw.web.standing import Arrival, Standing
-from waitroom_mw.web.tickets import Token
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -60,18 +55,18 @@ class Mail(Feature):
         for room in self.rooms:
             if room.settings.retention < LEAST_RETENTION:
                 logger.warning("%r offers no mail while its retention is under %d s", room, LEAST_RETENTION)
-        links = Links(self._base_url, host.site)
+        links = Links(self._base_url, host)
         letters = Letters(self._sender, links, self._languages, self._templates)
         self._registries = {room.name: Registry(room) for room in self.rooms}
-        self._pages = Pages(self._registries, links, self._languages)
+        self._pages = Pages(host, self._registries, links, self._languages)
         self._absent: Recent[str, Absent] = Recent(MOST_LINES)
         self._jobs: list[Job] = []
         for registry in self._registries.values():
-            lookout = Lookout(registry, self._absent)
+            watcher = TurnWatcher(registry, self._absent)
             self._jobs += [
-                lookout.forget_the_ended,
-                lookout.look,
-                Outbox(registry, lookout, letters, self._smtp).deliver,
+                watcher.forget_the_ended,
+                watcher.watch,
+                Outbox(registry, watcher, letters, self._smtp).deliver,
             ]
 
     def jobs(self) -> Sequence[Job]:
@@ -80,51 +75,50 @@ class Mail(Feature):
     def endpoints(self) -> Mapping[str, Endpoint]:
         return self._pages.endpoints()
 
-    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
+    async def join(self, arrival: Arrival, proceed: Proceed) -> Answer:
         """A reminder follows its place to a new ticket, as on a second device or with an invitation."""
-        registry = self._registries[gate.room.family]
+        line = arrival.visitor.line
+        registry = self._registries[line.id.room]
         # Read first: once the old ticket has ended, any worker may delete its registration.
         earlier = await _registration_of(registry, arrival.replaces, arrival.ends)
-        standing = await proceed()
-        if earlier and (ticket := standing.ticket):
+        answer = await proceed()
+        if earlier and (ticket := answer.ticket):
             with contextlib.suppress(StoreUnavailableError):
-                if isinstance(standing.answer, Wait) and (arrival.ends or ticket.time == earlier.order):
-                    await registry.move(
-                        earlier, ticket.id, ticket.time, gate.rank(ticket.rank) or ticket.time
-                    )
+                if answer.status != "pass" and (arrival.ends or ticket.order == earlier.order):
+                    await registry.move(earlier, ticket.id, ticket.order, self.host.rank_of(line, ticket))
                 else:
                     await registry.forget(earlier.key, earlier.visit_id)
-        return standing
+        return answer
 
-    def members(self, gate: Gate, eta: int | None) -> str:
-        return ',"notify":true' if is_offered(gate, eta) else ""
+    def wait_fields(self, line: Line, eta: int | None) -> Mapping[str, Any]:
+        return {"notify": True} if is_offered(line, eta) else {}
 
-    def fragment(self, answer: Mapping[str, Any], language: str, base_url: str) -> str:
+    def page_html(self, answer: Mapping[str, Any], language: str, base_url: str) -> str:
         return self._pages.fragment("notify" in answer, language, base_url)
 
-    def returning(self, gate: Gate, position: int) -> int:
-        absent = self._absent.get(gate.name)
+    def expected_back(self, line: Line, position: int) -> int:
+        absent = self._absent.get(line.name)
         return absent.before_position(position) if absent else 0
 
-    async def vouches(self, gate: Gate, ticket: Token) -> bool:
-        registry = self._registries[gate.room.family]
+    async def keeps_place(self, line: Line, ticket: Ticket) -> bool:
+        registry = self._registries[line.id.room]
         registration = await registry.get(ticket.id)
-        return bool(registration and registration.keeps_place(registry.now(), gate.line.settings.retention))
+        return bool(registration and registration.keeps_place(registry.now(), line.settings.retention))
 
-    async def panel(self, room: Room) -> Panel:
-        registry = self._registries[room.family]
+    async def panel(self, line: Line) -> Panel:
+        registry = self._registries[line.id.room]
         sent, failed, trouble = [await registry.counts.get(name) for name in ("sent", "failed", "trouble")]
         facts: dict[str, str | int] = {
             "Registered": await registry.entries.size(),
             "Sent": int(sent or 0),
             "Given up": int(failed or 0),
         }
-        if room.settings.retention < LEAST_RETENTION:
+        if line.settings.retention < LEAST_RETENTION:
             facts["Not offered"] = f"retention is under {LEAST_RETENTION} s"
         return Panel("Mail", facts, [trouble] if trouble else [])
 
 
-async def _registration_of(registry: Registry, *tickets: Token | None) -> Registration | None:
+async def _registration_of(registry: Registry, *tickets: Ticket | None) -> Registration | None:
     """That of the first ticket that has one. An outage must not keep anyone from joining."""
     for ticket in filter(None, tickets):
         with contextlib.suppress(StoreUnavailableError):

@@ -16,7 +16,6 @@ from waitroom_mw.display.languages import DEFAULT, Languages
 from waitroom_mw.display.templating import environment
 from waitroom_mw.mail.links import Link, Links
 from waitroom_mw.mail.registry import KEPT, LEAD, Kind, Registration
-from waitroom_mw.room import Room
 from waitroom_mw.runtime import options
 
 # Not every server takes 8-bit bodies, and a link in a header works only if it is left unfolded.
@@ -36,17 +35,26 @@ class Letters:
                 os.listdir(os.path.expanduser(folder))
             sample = Registration("", "", 0, 0, "", DEFAULT, "/", "", 0, 0)
             for kind in get_args(Kind):  # finds mistakes, and reads every file
-                self.write(kind, sample, Room("sample", paths=["/"], capacity=1), LEAD)
+                self.write(kind, sample, LEAD, line="sample", title="", retention=0)
         except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
             fix = f"use a folder of Jinja files that render ({type(error).__name__}: {error})"
             raise options.bad("templates", folder, fix) from error
 
-    def write(self, kind: Kind, to: Registration, room: Room, seconds_left: int | None) -> EmailMessage:
+    def write(
+        self,
+        kind: Kind,
+        to: Registration,
+        seconds_left: int | None,
+        *,
+        line: str,
+        title: str | None,
+        retention: float,
+    ) -> EmailMessage:
         """`seconds_left` is the time from the reminder to the turn, if that is known."""
         texts = self._languages.texts
         figures = {
             "{lead}": round((seconds_left or 0) / 60),
-            "{minutes}": int(room.settings.retention // 60),
+            "{minutes}": int(retention // 60),
             "{date}": datetime.fromtimestamp(to.at + KEPT, UTC).date(),
         }
         text = dict(texts.get(to.language, texts[DEFAULT]))
@@ -54,13 +62,13 @@ class Letters:
             text["reminder"] = text["reminder_now" if seconds_left == 0 else "reminder_soon"]
         for blank, value in figures.items():
             text = {name: each.replace(blank, str(value)) for name, each in text.items()}
-        title, cancel_url = room.title, self._links.url(room.name, "cancel", Link(to.visit_id, to.serial))
+        cancel_url = self._links.url(line, "cancel", Link(to.visit_id, to.serial))
         values = {
             "text": text,
             "lang": to.language,
             "title": title,
-            "room": room.name,
-            "resume_url": self._links.url(room.name, "resume", Link(to.visit_id, to.next)),
+            "room": line,
+            "resume_url": self._links.url(line, "resume", Link(to.visit_id, to.next)),
             "cancel_url": cancel_url,
         }
         subject = text[f"{kind}_subject"]

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
+from waitroom_mw.feature import Host, Request
 from waitroom_mw.runtime.signing import Signer
-from waitroom_mw.web.request import Request
-from waitroom_mw.web.site import Site
 
 
 class Link(NamedTuple):
@@ -14,9 +13,11 @@ class Link(NamedTuple):
 
 
 class Links:
-    def __init__(self, base_url: str, site: Site) -> None:
-        self._base = base_url + site.url_prefix
-        self._signer = Signer(site.secrets, site.namespace, "mail")
+    """Signs the links that go into mails, and reads those that come back."""
+
+    def __init__(self, base_url: str, host: Host) -> None:
+        self._base = base_url + host.url_prefix
+        self._signer = Signer(host.secrets, host.namespace, "mail")
 
     def url(self, line: str, endpoint: str, link: Link) -> str:
         token = self._signer.pack([line, endpoint, *link])

@@ -3,11 +3,10 @@
 import asyncio
 import logging
 
-from waitroom_mw.feature import TICK
 from waitroom_mw.mail.letters import Letters
-from waitroom_mw.mail.lookout import Lookout
 from waitroom_mw.mail.registry import KEPT, LEAD, Kind, Registration, Registry
 from waitroom_mw.mail.smtp import DEADLINE, Failure, Smtp
+from waitroom_mw.mail.watcher import TurnWatcher
 from waitroom_mw.runtime.signing import new_id
 
 logger = logging.getLogger("waitroom_mw")
@@ -19,11 +18,12 @@ FIRST_PAUSE, LONGEST_PAUSE = 5, 300
 SLOWEST_ATTEMPT = 7  # from this one on, the pause is the longest
 RECHECK = 60  # since retention can change
 TROUBLE_SHOWN = 600
+LOOK_AGAIN = 1  # seconds between looks for more mail, while some is on its way
 
 
 class Outbox:
-    def __init__(self, registry: Registry, lookout: Lookout, letters: Letters, smtp: Smtp) -> None:
-        self._registry, self._lookout, self._letters, self._smtp = registry, lookout, letters, smtp
+    def __init__(self, registry: Registry, watcher: TurnWatcher, letters: Letters, smtp: Smtp) -> None:
+        self._registry, self._watcher, self._letters, self._smtp = registry, watcher, letters, smtp
         self._logged: str | None = None
 
     async def deliver(self) -> None:
@@ -34,7 +34,7 @@ class Outbox:
                 claimed = await asyncio.gather(*map(self._claim, due))
                 sending |= {asyncio.create_task(self._attend(it)) for it in claimed if it}
                 if sending:
-                    pause = 0 if due else TICK
+                    pause = 0 if due else LOOK_AGAIN
                     done, sending = await asyncio.wait(sending, timeout=pause, return_when="FIRST_COMPLETED")
                     await asyncio.gather(*done)
         except Exception:
@@ -52,17 +52,19 @@ class Outbox:
 
     async def _attend(self, it: Registration) -> None:
         registry, now = self._registry, self._registry.now()
-        room = registry.line(it.key)
-        await room.line.refresh()
-        retention = room.settings.retention
-        if it.order <= room.line.view.snapshot.floor or not (it.owed or it.keeps_place(now, retention)):
+        line = registry.line(it.key)
+        await line.refresh()
+        retention = line.settings.retention
+        if it.order <= line.last_reset or not (it.owed or it.keeps_place(now, retention)):
             await registry.forget(it.key, it.visit_id)
         elif kind := it.owed:
             seconds_left: int | None = LEAD
             if kind == "reminder":
-                seconds_left = await self._lookout.seconds_left(it)
+                seconds_left = await self._watcher.seconds_left(it)
                 await registry.orders.put(it.visit_id, str(it.order), KEPT)
-            mail = self._letters.write(kind, it, room, seconds_left)
+            mail = self._letters.write(
+                kind, it, seconds_left, line=line.name, title=line.title, retention=retention
+            )
             failure = await self._smtp.send(mail, self._letters.sender.addr_spec, it.address)
             await self._record(it, kind, failure, retention)
 

@@ -4,32 +4,29 @@ import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlencode
 
 from markupsafe import Markup
-from starlette.types import Send
 
 from waitroom_mw.display.assets import load_assets
 from waitroom_mw.display.languages import Languages
 from waitroom_mw.display.templating import environment
 from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.feature import SAFE_METHODS, Endpoint, Host, Notice, Response, Ticket, Visitor
 from waitroom_mw.mail.links import Link, Links
 from waitroom_mw.mail.registry import Registry
 from waitroom_mw.mail.signup import Outcome, sign_up, way_back
-from waitroom_mw.queue.protocol import Pass, Reason
-from waitroom_mw.web.answers import redirect, respond_asset, respond_error, respond_json, respond_notice
-from waitroom_mw.web.gate import POLL, Gate
-from waitroom_mw.web.hooks import Endpoint
-from waitroom_mw.web.page import Notice
-from waitroom_mw.web.request import SAFE_METHODS, Request
-from waitroom_mw.web.tickets import Token
-from waitroom_mw.web.trip import Trip
 
 SCRIPT = load_assets("waitroom_mw.mail")["notify.js"]
 
 
 class Pages:
-    def __init__(self, registries: Mapping[str, Registry], links: Links, languages: Languages) -> None:
-        self._registries, self._links, self._languages = registries, links, languages
+    """The endpoints of Mail, and its part of the wait page."""
+
+    def __init__(
+        self, host: Host, registries: Mapping[str, Registry], links: Links, languages: Languages
+    ) -> None:
+        self._host, self._registries, self._links, self._languages = host, registries, links, languages
         self._form = environment("waitroom_mw.mail").get_template("form.html")
         self.fragment = functools.lru_cache(256)(self._fragment)
 
@@ -38,7 +35,7 @@ class Pages:
             "notify": self._notify,
             "resume": self._resume,
             "cancel": self._cancel,
-            "notify.js": lambda gate, request, send: respond_asset(SCRIPT, request, send),
+            "notify.js": _script,
         }
 
     def _fragment(self, offered: bool, language: str, base_url: str) -> str:
@@ -47,114 +44,121 @@ class Pages:
         form = self._form.render(text=text, base_url=base_url, inline=True) if offered else ""
         return form + str(Markup('<script src="{}{}" defer></script>').format(base_url, SCRIPT.url))
 
-    def _text(self, request: Request) -> Mapping[str, str]:
-        return self._languages.text(request.headers)
+    def _text(self, visitor: Visitor) -> Mapping[str, str]:
+        return self._languages.text(visitor.headers)
 
-    def _registry(self, gate: Gate) -> Registry:
-        return self._registries[gate.room.family]
+    def _registry(self, visitor: Visitor) -> Registry:
+        return self._registries[visitor.line.id.room]
 
-    async def _is_set(self, gate: Gate, request: Request) -> bool:
+    async def _is_set(self, visitor: Visitor) -> bool:
         """Whether a reminder is known to be still to come for the request's ticket."""
-        ticket, _ = gate.tickets.read(request)
+        ticket = visitor.ticket
         with contextlib.suppress(StoreUnavailableError):
-            registration = ticket and await self._registry(gate).get(ticket.id)
+            registration = ticket and await self._registry(visitor).get(ticket.id)
             return bool(registration and registration.reminded_at is None)
         return False
 
-    async def _notify(self, gate: Gate, request: Request, send: Send) -> None:
-        if request.method in SAFE_METHODS:
-            if request.query("inline") is not None:
-                language = self._languages.choose(request.headers)
-                html = self.fragment(True, language, gate.url(request, ""))
-                message = self._text(request)["is_set"] if await self._is_set(gate, request) else None
-                return await respond_json(gate, request, send, 200, html=html, message=message)
-            return await self._form_page(gate, request, send, {}, None)
-        if gate.is_foreign(request):
-            return await respond_error(request, send, 403, "this origin is not in allow_origins")
+    async def _notify(self, visitor: Visitor) -> Notice | Response:
+        if visitor.method in SAFE_METHODS:
+            if visitor.query("inline") is not None:
+                language = self._languages.choose(visitor.headers)
+                html = self.fragment(True, language, visitor.endpoint_url(""))
+                message = self._text(visitor)["is_set"] if await self._is_set(visitor) else None
+                return Response.json({"html": html, "message": message})
+            return await self._form_page(visitor, {}, None)
+        if visitor.from_foreign_origin:
+            return Response.error(403, "this origin is not in allow_origins")
         try:
-            fields = await request.fields()
+            fields = await visitor.fields()
         except ValueError as error:
-            return await respond_json(gate, request, send, 422, error=str(error))
-        language = self._languages.choose(request.headers)
+            return Response.error(422, str(error))
+        language = self._languages.choose(visitor.headers)
         try:
-            outcome = await sign_up(self._registry(gate), self._links, gate, request, fields, language)
+            outcome = await sign_up(
+                self._host, self._registry(visitor), self._links, visitor, fields, language
+            )
         except StoreUnavailableError:
             outcome = Outcome("unavailable")
-        if request.wants_html:
-            return await self._form_page(gate, request, send, fields, outcome)
-        members = {"result": outcome.result, "message": self._text(request)[outcome.result]}
+        if visitor.wants_html:
+            return await self._form_page(visitor, fields, outcome)
+        body = {"result": outcome.result, "message": self._text(visitor)[outcome.result]}
         if outcome.status != 200:
-            members["error"] = outcome.cause or self._languages.texts["en"][outcome.result]
-        return await respond_json(gate, request, send, outcome.status, **members)
+            body["error"] = outcome.cause or self._languages.texts["en"][outcome.result]
+        return Response.json(body, outcome.status)
 
     async def _form_page(
-        self, gate: Gate, request: Request, send: Send, fields: Mapping[str, Any], outcome: Outcome | None
-    ) -> None:
+        self, visitor: Visitor, fields: Mapping[str, Any], outcome: Outcome | None
+    ) -> Notice:
         """Without JavaScript the wait page reloads itself, so the form has a page of its own."""
-        text, back = self._text(request), way_back(gate, request, fields.get("next"))
+        text, back = self._text(visitor), way_back(visitor, fields.get("next"))
         form = ""
         if outcome is None or outcome.status in (409, 422, 503):
             form = self._form.render(
                 text=text,
-                base_url=gate.url(request, ""),
+                base_url=visitor.endpoint_url(""),
                 next=back,
                 email=ascii(fields.get("email", ""))[1:-1],
                 replace=outcome and outcome.status == 409,
             )
-        said = text[outcome.result if outcome else "is_set" if await self._is_set(gate, request) else "offer"]
-        notice = Notice(text["heading"], said, text["back"], back, link=True, html=Markup(form))
-        await respond_notice(gate, request, send, outcome.status if outcome else 200, notice)
+        said = text[outcome.result if outcome else "is_set" if await self._is_set(visitor) else "offer"]
+        status = outcome.status if outcome else 200
+        return Notice(text["heading"], said, text["back"], back, link=True, html=Markup(form), status=status)
 
-    async def _resume(self, gate: Gate, request: Request, send: Send) -> None:
-        text, link = self._text(request), self._links.read(gate.name, "resume", request)
-        ticket, _ = gate.tickets.read(request)
+    async def _resume(self, visitor: Visitor) -> Notice | Response:
+        text, link = self._text(visitor), self._links.read(visitor.line.name, "resume", visitor)
+        ticket = visitor.ticket
         if link is None:
-            return await respond_notice(gate, request, send, 400, _notice(text, "damaged"))
-        if ticket is None or request.speculative or not await self._holds_place(gate, ticket, link):
+            return _notice(text, "damaged", status=400)
+        if ticket is None or visitor.speculative or not await self._holds_place(visitor, ticket, link):
             # Its button is a request from this site, which even a SameSite=Strict cookie comes with.
-            notice = _notice(text, "elsewhere", gate.page.text(request)["retry"], request.own_url, link=True)
-            return await respond_notice(gate, request, send, 403, notice)
-        standing, query = await gate.check(request, POLL), Trip(link.detail).query()
-        if standing.live:
-            url = link.detail if isinstance(standing.answer, Pass) else gate.url(request, f"wait?{query}")
-            return await redirect(request, send, url, standing.cookies)
-        words = gate.page.text(request)
-        notice = _notice(text, "expired", words["join"], gate.url(request, f"join?{query}"))
-        if standing.earlier:  # it ended in another way than by expiring
-            reason = words[f"reason_{Reason(standing.earlier).name.lower()}"]
-            notice = notice._replace(heading=words["out_heading"], text=reason)
-        return await respond_notice(gate, request, send, 410, notice)
+            return _notice(text, "elsewhere", visitor.text["retry"], visitor.own_url, link=True, status=403)
+        answer, words = await self._host.check(visitor), visitor.text
+        if answer.live:
+            return self._host.lead_to(link.detail, visitor, answer)
+        join_url = visitor.endpoint_url(f"join?{urlencode({'next': link.detail})}")
+        notice = _notice(text, "expired", words["join"], join_url, status=410)
+        if answer.reason in (None, "expired"):
+            return notice
+        return notice._replace(heading=words["out_heading"], text=words[f"reason_{answer.reason}"])
 
-    async def _holds_place(self, gate: Gate, ticket: Token, link: Link) -> bool:
+    async def _holds_place(self, visitor: Visitor, ticket: Ticket, link: Link) -> bool:
         """Whether this is the ticket that a reminder was about, or has taken over that one's place."""
         if ticket.id == link.visit_id:
             return True
         with contextlib.suppress(StoreUnavailableError):
-            return await self._registry(gate).orders.get(link.visit_id) == str(ticket.time)
+            return await self._registry(visitor).orders.get(link.visit_id) == str(ticket.order)
         return False
 
-    async def _cancel(self, gate: Gate, request: Request, send: Send) -> None:
+    async def _cancel(self, visitor: Visitor) -> Notice:
         """In any browser, since the mail may have gone to a stranger. A scanner only opens the page."""
-        text, link = self._text(request), self._links.read(gate.name, "cancel", request)
+        text, link = self._text(visitor), self._links.read(visitor.line.name, "cancel", visitor)
         if link is None:
-            return await respond_notice(gate, request, send, 400, _notice(text, "damaged"))
-        registry, status = self._registry(gate), 200
+            return _notice(text, "damaged", status=400)
+        registry = self._registry(visitor)
         try:
             registration = await registry.find(link.detail, link.visit_id)
             if registration is None:
-                notice = _notice(text, "over")
-            elif request.method != "POST":
-                notice = _notice(text, "cancel", text["cancel_button"], request.own_url)
-            else:
-                await registry.forget(registration.key, registration.visit_id)
-                notice = _notice(text, "cancelled")
+                return _notice(text, "over")
+            if visitor.method != "POST":
+                return _notice(text, "cancel", text["cancel_button"], visitor.own_url)
+            await registry.forget(registration.key, registration.visit_id)
         except StoreUnavailableError:
-            again = gate.page.text(request)["retry"]
-            status, notice = 503, Notice(text["cancel_heading"], text["unavailable"], again, request.own_url)
-        return await respond_notice(gate, request, send, status, notice)
+            again = visitor.text["retry"]
+            return Notice(text["cancel_heading"], text["unavailable"], again, visitor.own_url, status=503)
+        return _notice(text, "cancelled")
+
+
+async def _script(visitor: Visitor) -> Response:
+    return Response.asset(SCRIPT, visitor)
 
 
 def _notice(
-    text: Mapping[str, str], name: str, button: str = "", action: str = "", link: bool = False
+    text: Mapping[str, str],
+    name: str,
+    button: str = "",
+    action: str = "",
+    *,
+    link: bool = False,
+    status: int = 200,
 ) -> Notice:
-    return Notice(text[f"{name}_heading"], text[name], button, action, link)
+    return Notice(text[f"{name}_heading"], text[name], button, action, link, status=status)

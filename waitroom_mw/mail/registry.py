@@ -9,7 +9,7 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple, TypeAlias
 
-from waitroom_mw.room import Room
+from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.runtime.table import Table
 
@@ -59,23 +59,23 @@ class Registry:
 
     def __init__(self, room: Room) -> None:
         self.room = room
-        self.entries = room.table("mail")
-        self.lines = room.table("mail-lines")
-        self.counts = room.table("mail-counts")
+        self.entries = room.line.table("mail")
+        self.lines = room.line.table("mail-lines")
+        self.counts = room.line.table("mail-counts")
         # A place can move to another ticket, and these keep the links in earlier mails working.
-        self.visits = room.table("mail-visits")
+        self.visits = room.line.table("mail-visits")
         """By serial, the visit that last had the registration."""
-        self.orders = room.table("mail-orders")
+        self.orders = room.line.table("mail-orders")
         """By visit, the order of the place that its reminder was about."""
 
     def now(self) -> float:
-        return self.room.line.view.seconds()
+        return self.room.line.now()
 
-    def line(self, key: str) -> Room:
-        return self.room[key] if key else self.room
+    def line(self, key: str) -> Line:
+        return self.room[key] if key else self.room.line
 
     def ranks(self, key: str) -> Table:
-        return self.room.table(f"mail-ranks.{key}")
+        return self.room.line.table(f"mail-ranks.{key}")
 
     async def get(self, visit_id: str) -> Registration | None:
         text = await self.entries.get(visit_id)
@@ -117,14 +117,10 @@ class Registry:
 
     def tally(self, key: str, more: int = 0) -> Awaitable[int]:
         """The visitors of a line who have registered since its last reset."""
-        return self.counts.add(f"{key}.{self.line(key).line.view.snapshot.floor}", more, KEPT)
+        return self.counts.add(f"{key}.{self.line(key).last_reset}", more, KEPT)
 
     async def forget(self, key: str, visit_id: str) -> None:
         await asyncio.gather(self.entries.delete(visit_id), self.ranks(key).delete(visit_id))
-
-
-def key_of(line: str) -> str:
-    return line.partition(".")[2]
 
 
 def _text(registration: Registration | None) -> str:

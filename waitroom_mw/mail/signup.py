@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from waitroom_mw.feature import Host, Visitor, local_url
 from waitroom_mw.mail import addresses
 from waitroom_mw.mail.links import Links
-from waitroom_mw.mail.registry import Registration, Registry, key_of
-from waitroom_mw.queue.protocol import Wait
-from waitroom_mw.web.gate import POLL, Gate
-from waitroom_mw.web.request import Request, local_url
-from waitroom_mw.web.telling import estimate
+from waitroom_mw.mail.registry import Registration, Registry
+from waitroom_mw.room import Line
 
 LEAST_RETENTION = 400
 LEAST_WAIT = 600
@@ -39,18 +37,18 @@ class Outcome(NamedTuple):
         return _STATUS[self.result]
 
 
-def is_offered(gate: Gate, eta: int | None) -> bool:
-    return eta is not None and eta >= LEAST_WAIT and gate.line.settings.retention >= LEAST_RETENTION
+def is_offered(line: Line, eta: int | None) -> bool:
+    return eta is not None and eta >= LEAST_WAIT and line.settings.retention >= LEAST_RETENTION
 
 
-def way_back(gate: Gate, request: Request, given: object) -> str:
+def way_back(visitor: Visitor, given: object) -> str:
     """What the visitor asked for, else the page that they are on, else the room's own address."""
-    url = local_url(given) if given and isinstance(given, str) else request.page_named_by(b"referer")
-    return url if url and url != "/" and len(url) <= LONGEST_NEXT else gate.entrance(request)
+    url = local_url(given) if given and isinstance(given, str) else visitor.page_named_by(b"referer")
+    return url if url and url != "/" and len(url) <= LONGEST_NEXT else visitor.entrance
 
 
 async def sign_up(
-    registry: Registry, links: Links, gate: Gate, request: Request, fields: Mapping[str, Any], language: str
+    host: Host, registry: Registry, links: Links, visitor: Visitor, fields: Mapping[str, Any], language: str
 ) -> Outcome:
     try:
         address = addresses.recipient(fields.get("email"))
@@ -58,9 +56,9 @@ async def sign_up(
         return Outcome("bad_email", str(error))
     if not _is_yes(fields.get("consent")):
         return Outcome("no_consent")
-    standing = await gate.check(request, POLL)
-    ticket, answer = standing.ticket, standing.answer
-    if ticket is None or not isinstance(answer, Wait):
+    line, answer = visitor.line, await host.check(visitor)
+    ticket = answer.ticket
+    if ticket is None or not answer.live or answer.status == "pass":
         return Outcome("not_waiting")
 
     earlier = await registry.get(ticket.id)
@@ -68,11 +66,11 @@ async def sign_up(
         if not earlier.called:
             await registry.enlist(earlier)  # the worker that took it may have died before it did
         return Outcome("already_registered")
-    if gate.line.phase != "open" or not is_offered(gate, estimate(gate, answer.position)):
+    if line.phase != "open" or not is_offered(line, answer.fields.get("eta")):
         return Outcome("not_offered")
     if earlier and not _is_yes(fields.get("replace")):
         return Outcome("confirm_replacement")
-    if await registry.entries.size() >= gate.line.settings.max_waiting and not earlier:
+    if await registry.entries.size() >= line.settings.max_waiting and not earlier:
         return Outcome("unavailable", "max_waiting visitors have registered.")
     for counted in (ticket.id, links.disguise(addresses.mailbox(address))):
         if await registry.counts.add(counted, 1, 86_400, A_DAY) > A_DAY:
@@ -80,13 +78,13 @@ async def sign_up(
 
     registration = Registration(
         visit_id=ticket.id,
-        key=key_of(gate.name),
-        order=ticket.time,
-        rank=gate.rank(ticket.rank) or ticket.time,
+        key=line.id.key,
+        order=ticket.order,
+        rank=host.rank_of(line, ticket),
         address=address,
         language=language,
-        next=way_back(gate, request, fields.get("next")),
-        serial=links.disguise(f"{gate.name}:{ticket.time}:{address}"),
+        next=way_back(visitor, fields.get("next")),
+        serial=links.disguise(f"{line.name}:{ticket.order}:{address}"),
         at=registry.now(),
         due=0,
     )

@@ -1,15 +1,13 @@
 """The `AdaptiveCapacity` feature."""
 
-import dataclasses
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.feature import Feature, Host, Panel
 from waitroom_mw.monitoring.governor import LONGEST_PERIOD, PERIOD, Course, Governor
-from waitroom_mw.queue.document import Document
-from waitroom_mw.room import Room
+from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.tasks import Job
@@ -36,47 +34,49 @@ class AdaptiveCapacity(Feature):
         latency = options.seconds("latency", latency, 0.002, 60)
         self._governor = Governor(floor=floor, ceiling=ceiling, latency=latency, errors=errors)
 
-    def prepare(self, room: Room, document: Document) -> Document:
-        if room.key:
+    def adjustments(self, room: Room) -> Mapping[str, int]:
+        if room.config.key:
             raise ConfigError(f"AdaptiveCapacity cannot steer {room!r}, which has key: name others in rooms=")
-        start = int(self._governor.clamp(document.code.capacity))
-        return dataclasses.replace(document, automatic={**document.automatic, "capacity": start})
+        return {"capacity": int(self._governor.clamp(room.config.settings.capacity))}
 
     def install(self, host: Host) -> None:
         super().install(host)
         for room in self.rooms:
-            room.measure_traffic()
+            room.line.storage.measure_traffic()
 
     def jobs(self) -> Sequence[Job]:
         return [functools.partial(self._steer, room) for room in self.rooms]
 
-    async def panel(self, room: Room) -> Panel:
-        governor, document = self._governor, room.line.document
+    async def panel(self, line: Line) -> Panel:
+        governor = self._governor
         facts: dict[str, str | int] = {
             "Range": f"{governor.floor:,} to {governor.ceiling:,}",
-            "Its capacity": document.automatic.get("capacity", document.code.capacity),
+            "Its capacity": line.adjusted.get("capacity", line.config.settings.capacity),
             "Latency target, 95%": f"{governor.latency * 1000:,.0f} ms",
         }
-        if "capacity" in document.overrides:
+        if "capacity" in line.last_status().overrides:
             facts["Resting"] = "capacity is overridden"
         return Panel("Adaptive capacity", facts)
 
     async def _steer(self, room: Room) -> None:
         """Whichever worker first finds a period over judges it, from the counts of all."""
-        table, governor = room.table("adaptive"), self._governor
+        table, governor = room.line.table("adaptive"), self._governor
         text = await table.get("course")
         await room.line.refresh()
-        now, document = room.line.view.seconds(), room.line.document
+        now, status = room.line.now(), room.line.last_status()
         since, before, stored = json.loads(text) if text else (0, None, [0])
         if now < since + PERIOD:
             return
-        counts, capacity = await room.measure_traffic().counts(), document.automatic.get("capacity", 0)
+        counts, capacity = (
+            await room.line.storage.measure_traffic().counts(),
+            room.line.adjusted.get("capacity", 0),
+        )
         course, lately = Course(*stored), counts.since(before or {})
         if int(course.capacity) != capacity:
-            course = course._replace(capacity=capacity or document.code.capacity)
-        if before is not None and "capacity" not in document.overrides and room.line.phase != "everyone":
+            course = course._replace(capacity=capacity or room.config.settings.capacity)
+        if before is not None and "capacity" not in status.overrides and status.mode != "everyone":
             if governor.can_judge(lately, now - since):
-                course = governor.steer(course, lately, room.line.view.snapshot.active, now)
+                course = governor.steer(course, lately, status.active, now)
             elif now < since + LONGEST_PERIOD:
                 return
         wanted = int(governor.clamp(course.capacity))

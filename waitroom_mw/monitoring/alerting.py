@@ -18,7 +18,7 @@ from waitroom_mw.monitoring import channels
 from waitroom_mw.monitoring.defaults import DEFAULT_CONDITIONS
 from waitroom_mw.monitoring.evaluation import Evaluation
 from waitroom_mw.monitoring.signals import Collector
-from waitroom_mw.room import Room
+from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.signing import new_id, secret_list
@@ -79,14 +79,16 @@ class Alerts(Feature):
         self._unsent: deque[tuple[str, str]] = deque(maxlen=UNSENT)
         self._down_for = 0
         for room in self.rooms:
-            room.measure_traffic().consumers.append(functools.partial(self._note_traffic, evaluation, room))
+            room.line.storage.measure_traffic().consumers.append(
+                functools.partial(self._note_traffic, evaluation, room)
+            )
 
     def jobs(self) -> Sequence[Job]:
         return [self._watch_store, self._evaluate, *(channel.run for channel in self._channels)]
 
-    async def panel(self, room: Room) -> Panel:
+    async def panel(self, line: Line) -> Panel:
         assert self._evaluation
-        evaluator, name = await self._evaluation.evaluator(), room.family
+        evaluator, name = await self._evaluation.evaluator(), line.id.room
         incidents = [it for it in evaluator.incidents if it.facets.get("room", name) in (name, "")]
         facts = {
             "Conditions": len(self._conditions),

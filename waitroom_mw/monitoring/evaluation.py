@@ -15,8 +15,7 @@ from waitroom_mw.alerts import Condition, Evaluator, Event, Point
 from waitroom_mw.monitoring.backup import Backup
 from waitroom_mw.monitoring.signals import readings, unpack
 from waitroom_mw.monitoring.state import INCIDENT_KEPT, STATE_KEPT, load_state
-from waitroom_mw.queue.protocol import Totals
-from waitroom_mw.room import Room
+from waitroom_mw.room import Room, Totals
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.runtime.table import Table
 
@@ -36,7 +35,7 @@ class Evaluation:
         self._id = new_id()
 
     def now(self) -> float:
-        return self._rooms[0].line.view.seconds()
+        return self._rooms[0].line.now()
 
     async def send(self, id: str, batch: str) -> None:
         await self.batches.put(id, batch, BATCH_KEPT, round(self.now() * 1000))

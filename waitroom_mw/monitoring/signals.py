@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from waitroom_mw.alerts import Condition, Point, Summary
 from waitroom_mw.alerts.condition import facet_text
-from waitroom_mw.queue.protocol import Totals
-from waitroom_mw.room import Status
+from waitroom_mw.room import Status, Totals
 
 UNSENT = 5000
 

@@ -1,7 +1,10 @@
-"""A room, the operations on it, and what it measures."""
+"""A room, its lines, and what they report."""
 
+from waitroom_mw.queue.document import Mode
+from waitroom_mw.queue.protocol import Totals
+from waitroom_mw.room.line import Line
 from waitroom_mw.room.options import RoomOptions
 from waitroom_mw.room.room import Room
 from waitroom_mw.room.status import Status, VisitStatus
 
-__all__ = ["Room", "RoomOptions", "Status", "VisitStatus"]
+__all__ = ["Line", "Mode", "Room", "RoomOptions", "Status", "Totals", "VisitStatus"]

@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 
 from waitroom_mw.queue.protocol import Totals
-from waitroom_mw.room.status import Brief
+from waitroom_mw.room.status import LineStatus
 from waitroom_mw.runtime.signing import digest, new_id
 from waitroom_mw.runtime.table import FOR_GOOD, Table
 
@@ -26,8 +26,10 @@ class Directory:
         self._keys = table("line-keys")  # by tag, the longest unused first
         self._removed = table("removed-lines")  # the sums of their totals
 
-    def publish(self, key: str, brief: Brief, totals: Totals) -> Awaitable[bool]:
-        return self._figures.put(key, json.dumps([brief, totals]), LISTED_FOR, -brief.active - brief.waiting)
+    def publish(self, key: str, status: LineStatus, totals: Totals) -> Awaitable[bool]:
+        return self._figures.put(
+            key, json.dumps([status, totals]), LISTED_FOR, -status.active - status.waiting
+        )
 
     def note_use(self, key: str, now: float, *, expect: str | None = None) -> Awaitable[bool]:
         return self._keys.put(tag_of(key), f"{key} {new_id()}", FOR_GOOD, int(now), expect=expect)
@@ -38,12 +40,12 @@ class Directory:
     async def key_of(self, tag: str) -> str:
         return (await self._keys.get(tag)).partition(" ")[0]
 
-    async def lines(self) -> dict[str, tuple[Brief, Totals]]:
-        found: dict[str, tuple[Brief, Totals]] = {}
+    async def lines(self) -> dict[str, tuple[LineStatus, Totals]]:
+        found: dict[str, tuple[LineStatus, Totals]] = {}
         for skip in range(0, min(MOST_LINES, await self._figures.size()), PAGE):
             for row in await self._figures.rows(PAGE, skip=skip):
-                brief, totals = json.loads(row.text)
-                found[row.key] = Brief(*brief), Totals(*totals)
+                status, totals = json.loads(row.text)
+                found[row.key] = LineStatus(*status), Totals(*totals)
         return found
 
     async def claim_unused(self, count: int, now: float) -> list[str]:

@@ -1,4 +1,4 @@
-"""From the store's replies to events, and from those to listeners, behind the requests."""
+"""Turning the store's replies into events, and handing those to listeners behind the requests."""
 
 import asyncio
 import logging
@@ -46,6 +46,13 @@ class Subscription:
                     logger.exception("The listener %r raised. This is logged once", self._listener)
             if len(self._backlog) % 100 == 99:
                 await asyncio.sleep(0)
+
+
+class Listeners(list[Subscription]):
+    def tell(self, event: events.Event) -> None:
+        for subscription in self:
+            if isinstance(event, subscription.kinds):
+                subscription.tell(event)
 
 
 def events_in(room: str, sent: Call, reply: Reply, passes: Passes) -> Iterator[events.Event]:

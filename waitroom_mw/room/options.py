@@ -1,16 +1,26 @@
-"""The options of a room."""
+"""The options of a room: as users give them, and checked."""
 
+import logging
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 
 from starlette.requests import HTTPConnection
 
+from waitroom_mw.errors import ConfigError
+from waitroom_mw.queue.settings import NAMES, Settings
+from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
+from waitroom_mw.runtime.prefixes import prefixes
+
+logger = logging.getLogger("waitroom_mw")
 
 Bypass: TypeAlias = Callable[[HTTPConnection], bool | Awaitable[bool]]
 Key: TypeAlias = Callable[[dict[str, str]], str | int | Awaitable[str | int | None] | None]
 Listener: TypeAlias = Callable[[Any], object]
+
+_ANCESTOR = r"'self'|https?://(?:(?:\*\.)?[a-z0-9-]+(?:\.[a-z0-9-]+)*)(?::(?:\d{1,5}|\*))?"
 
 
 class RoomOptions(TypedDict, total=False):
@@ -39,3 +49,97 @@ class RoomOptions(TypedDict, total=False):
     frame_ancestors: Sequence[str]
     expiry_notice: bool
     messages: Mapping[str, Mapping[str, str]] | None
+
+
+class RoomConfig:
+    """A room's options, checked. It never changes, and the room's lines share it."""
+
+    def __init__(self, name: str, given: RoomOptions) -> None:
+        _check(name, given)
+        self.name, self.given = name, given
+        self.paths = prefixes("paths", given["paths"])
+        self.exclude = prefixes("exclude", given.get("exclude") or ())
+        self.complete_on = prefixes("complete_on", given.get("complete_on") or ())
+        self.key = given.get("key")
+        if self.key and not all(None in prefix.shape for prefix in (*self.paths, *self.complete_on)):
+            fix = 'with key, each of paths and complete_on needs a parameter, as in "/events/{id}"'
+            raise options.bad("paths", given["paths"], fix)
+
+        values: dict[str, Any] = {name: value for name, value in given.items() if name in NAMES}
+        self._capacity = _by_key(values["capacity"], lambda it: Settings(capacity=it).capacity)
+        if self.key and callable(self._capacity):
+            values["capacity"] = 1  # each line has its own
+        self.settings = Settings(**values)
+
+        self._title = _by_key(given.get("title"), _title)
+        if callable(self._title) and not self.key:
+            raise options.bad(
+                "title", given["title"], "use a string: only a room with key has a title for each key"
+            )
+        self.logo = _matching(
+            "logo", given.get("logo"), r"/(?!/)\S*|data:image/\S+", "use a path on this site, or a data: URL"
+        )
+        self.color = _matching(
+            "color",
+            given.get("color"),
+            r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+",
+            'use a colour such as "#0a7d55"',
+        )
+        self.frame_ancestors = _frame_ancestors(given.get("frame_ancestors") or ())
+        self.expiry_notice = options.flag("expiry_notice", given.get("expiry_notice", True))
+
+    def capacity_of(self, key: str) -> int:
+        capacity: int | None = self._capacity(key) if callable(self._capacity) else self._capacity
+        if capacity is None:
+            raise options.bad("key", key, "capacity has no entry for it")
+        return capacity
+
+    def title_of(self, key: str) -> str | None:
+        """A function that fails costs the line its title, and nobody their place."""
+        try:
+            return _title((self._title(key) if key else None) if callable(self._title) else self._title)
+        except Exception:
+            logger.exception("The title of %s.%s failed, so its pages have none", self.name, key)
+            return None
+
+
+def _check(name: object, given: RoomOptions) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9-]{1,40}", name) or name == "admin":
+        fix = "use up to 40 lower-case letters, digits and hyphens, and not 'admin', which is reserved"
+        raise options.bad("name", name, fix)
+    options.only(given, RoomOptions.__optional_keys__)
+    if not given.get("paths"):
+        raise options.bad("paths", given.get("paths"), 'name what to guard, such as paths=["/checkout"]')
+    if "capacity" not in given:
+        raise ConfigError("capacity is required: say how many may be inside at once, such as capacity=100")
+    options.function("bypass", given.get("bypass"), "takes the request and returns a bool")
+    options.function("key", given.get("key"), "takes the path's parameters and returns a key or None")
+    options.function("on_event", given.get("on_event"), "takes an event")
+
+
+def _by_key(value: object, checked: Callable[[Any], object]) -> Any:
+    """One value for all lines, checked, or a function of the key. A mapping becomes such a function."""
+    if isinstance(value, Mapping):
+        return {str(key): checked(each) for key, each in value.items()}.get
+    return value if callable(value) else checked(value)
+
+
+def _title(value: object) -> str | None:
+    return _matching("title", value, r"(?s).+", "use the name of the shop or the sale")
+
+
+def _frame_ancestors(given: object) -> str:
+    """The value of that directive of a Content-Security-Policy."""
+    fix = 'name each origin in full, such as "https://partner.example" or "https://*.example.com"'
+    sources = ["'self'"]
+    for source in options.strings("frame_ancestors", given):
+        sources.append(source.strip().rstrip("/").lower())
+        if not re.fullmatch(_ANCESTOR, sources[-1], re.ASCII):
+            raise options.bad("frame_ancestors", source, fix)
+    return " ".join(dict.fromkeys(sources))
+
+
+def _matching(option: str, value: object, pattern: str, fix: str) -> str | None:
+    if value is not None and not (isinstance(value, str) and re.fullmatch(pattern, value.strip())):
+        raise options.bad(option, value, fix)
+    return value and value.strip()

@@ -11,8 +11,8 @@ from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.queue.settings import Settings
 
 
-class Brief(NamedTuple):
-    """The line of one key."""
+class LineStatus(NamedTuple):
+    """The figures of one key's line."""
 
     active: int
     waiting: int
@@ -44,12 +44,12 @@ class Status:
     totals: Totals
     changes: Sequence[Change]
     """The oldest first."""
-    lines: Mapping[str, Brief] = field(default_factory=dict)
+    lines: Mapping[str, LineStatus] = field(default_factory=dict)
     """For a room with `key`, the busiest first. The room's numbers are then their sums."""
 
     @classmethod
     def of(cls, room: str, line: LineClient) -> "Status":
-        """As this worker last saw it."""
+        """The status as this worker last saw it."""
         seen, document, phase = line.view.snapshot, line.document, line.phase
         eta = None
         if phase == "everyone" or (
@@ -57,7 +57,7 @@ class Status:
         ):
             eta = 0
         elif phase == "open":
-            eta = line.view.estimator.eta(seen.waiting + 1)
+            eta = line.view.eta(seen.waiting + 1)
         return cls(
             room=room,
             mode=phase,
@@ -80,7 +80,7 @@ class Status:
             "settings": dataclasses.asdict(self.settings),
             "totals": self.totals._asdict(),
             "changes": [change._asdict() for change in self.changes],
-            "lines": {key: brief._asdict() for key, brief in self.lines.items()},
+            "lines": {key: line._asdict() for key, line in self.lines.items()},
         }
 
 

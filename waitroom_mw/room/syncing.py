@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import anyio
 
 from waitroom_mw.queue.client import SYNC_INTERVAL
-from waitroom_mw.room.room import Room
+from waitroom_mw.room.lines import Lines
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.tasks import attempt
 
@@ -15,11 +15,11 @@ IDLE_A_ROUND = 5
 STAND_IN_EVERY = 0.5
 
 
-async def keep_in_sync(rooms: Sequence[Room], clock: Clock) -> None:
+async def keep_in_sync(rooms: Sequence[Lines], clock: Clock) -> None:
     """Each round syncs the rooms in use, and a few of the idle ones. None waits for another."""
-    syncing: set[Room] = set()
+    syncing: set[Lines] = set()
 
-    async def sync(room: Room) -> None:
+    async def sync(room: Lines) -> None:
         await attempt(room.sync)
         syncing.remove(room)
 
@@ -27,13 +27,15 @@ async def keep_in_sync(rooms: Sequence[Room], clock: Clock) -> None:
         while True:
             clock.pulse()
             await anyio.sleep(SYNC_INTERVAL)
-            idle = sorted((room for room in rooms if room.idle), key=lambda room: room.line.passes.heard_at)
+            idle = sorted(
+                (room for room in rooms if room.idle), key=lambda room: room.own.client.passes.heard_at
+            )
             for room in {*rooms} - {*idle[IDLE_A_ROUND:]} - syncing:
                 syncing.add(room)
                 group.start_soon(sync, room)
 
 
-async def stand_in_while_blocked(rooms: Sequence[Room], clock: Clock) -> None:
+async def stand_in_while_blocked(rooms: Sequence[Lines], clock: Clock) -> None:
     """A thread keeps the holders' slots while a handler blocks the loop, or other workers would free them."""
     stopped = threading.Event()
 

@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
 
-from waitroom_mw.feature import Feature
-from waitroom_mw.room import Room
+from waitroom_mw.feature import Answer, Arrival, Feature
+from waitroom_mw.room import Line
 from waitroom_mw.runtime.tasks import Job
-from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.standing import Arrival, Refusal, Standing
 
 COUNTED_FOR = 30 * 86_400
 
@@ -24,12 +22,14 @@ class Stage(IntEnum):
     MEMBERS = 60
 
 
-def refuse(gate: Gate, arrival: Arrival, status: str, detail: str, ttl: float, **members: object) -> Standing:
-    members = {"detail": detail, "message": gate.page.text(arrival.request)[detail], **members}
-    return Standing(Refusal(status, ttl, members), None, arrival.earlier.earlier)
+def refuse(arrival: Arrival, status: str, detail: str, ttl: float, **fields: object) -> Answer:
+    """The answer that turns a visitor down, with the text named `detail` as its message."""
+    return Answer(status, ttl, {"detail": detail, "message": arrival.visitor.text[detail], **fields})
 
 
 class SaleFeature(Feature):
+    """A feature that counts what it does, for its panel."""
+
     def __init__(self, *, rooms: Sequence[str] | None) -> None:
         super().__init__(rooms=rooms)
         self._unsent = Counter[tuple[str, str]]()
@@ -37,16 +37,16 @@ class SaleFeature(Feature):
     def jobs(self) -> Sequence[Job]:
         return [self._send_counts]
 
-    def count(self, gate: Gate, label: str) -> None:
-        self._unsent[gate.room.family, label] += 1
+    def count(self, line: Line, label: str) -> None:
+        self._unsent[line.id.room, label] += 1
 
-    async def counts(self, room: Room, *labels: str) -> dict[str, str | int]:
+    async def counts(self, line: Line, *labels: str) -> dict[str, str | int]:
         """Over all workers and all the room's lines."""
-        return {label: int(await room.table("sale").get(self._row(label)) or 0) for label in labels}
+        return {label: int(await line.table("sale").get(self._row(label)) or 0) for label in labels}
 
     async def _send_counts(self) -> None:
         for (room, label), amount in list((+self._unsent).items()):
-            await self.host.rooms[room].table("sale").add(self._row(label), amount, COUNTED_FOR)
+            await self.host.rooms[room].line.table("sale").add(self._row(label), amount, COUNTED_FOR)
             self._unsent[room, label] -= amount
 
     def _row(self, label: str) -> str:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from waitroom_mw.errors import ConfigError
+from waitroom_mw.feature import local_url
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.signing import SecretOption, Signer, given_secrets, new_id
-from waitroom_mw.web.request import local_url
 
 WEEK = 7 * 86_400
 FORMAT = 1

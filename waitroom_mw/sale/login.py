@@ -4,8 +4,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from starlette.datastructures import URL
 
-from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.request import Request, local_url
+from waitroom_mw.feature import Request, Visitor, local_url
 
 
 def login_link(login_url: str, parameter: str | None, page: str, request: Request) -> str:
@@ -24,11 +23,11 @@ def whole_url(path: str, request: Request) -> str:
     return f"{'https' if request.https else 'http'}://{URL(scope=request.scope).netloc}{path}"
 
 
-def wanted_page(gate: Gate, request: Request) -> str:
+def wanted_page(visitor: Visitor) -> str:
     """The page that a joining visitor is on, or is waiting for."""
-    ours = gate.url(request, "")
-    is_page = request.wants_html and (request.method == "GET" or request.own_url.startswith(ours))
-    page = request.own_url if is_page else request.page_named_by(b"referer")
+    ours = visitor.endpoint_url("")
+    is_page = visitor.wants_html and (visitor.method == "GET" or visitor.own_url.startswith(ours))
+    page = visitor.own_url if is_page else visitor.page_named_by(b"referer")
     if page and page.startswith(ours):  # the wait page at its own address, or one of its forms
         page = parse_qs(urlsplit(page).query).get("next", [""])[0]
-    return local_url(page) if page else gate.entrance(request)
+    return local_url(page) if page else visitor.entrance

@@ -1,18 +1,13 @@
 """A set time to open, with a draw among those who came early."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from waitroom_mw.feature import Host, Panel
-from waitroom_mw.queue.document import Document
-from waitroom_mw.room import Room
+from waitroom_mw.feature import Answer, Arrival, Host, Panel, Proceed
+from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.sale.base import SaleFeature, Stage
 from waitroom_mw.sale.ranks import Lottery
-from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.hooks import Proceed
-from waitroom_mw.web.standing import Arrival, Standing
 
 
 class Opening(SaleFeature):
@@ -35,17 +30,18 @@ class Opening(SaleFeature):
         }
         self._draws = options.flag("lottery", lottery)
 
-    def prepare(self, room: Room, document: Document) -> Document:
-        return dataclasses.replace(document, code=document.code.changed(self._times))
+    def settings(self, room: Room) -> Mapping[str, float | None]:
+        return self._times
 
     def install(self, host: Host) -> None:
         super().install(host)
-        self._lottery = Lottery(host.site.secrets)
+        self._lottery = Lottery(host.secrets)
 
-    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
-        await gate.line.refresh()
-        if gate.line.phase == "early":
-            self.count(gate, "Came early")
+    async def join(self, arrival: Arrival, proceed: Proceed) -> Answer:
+        line = arrival.visitor.line
+        await line.refresh()
+        if line.phase == "early":
+            self.count(line, "Came early")
             if self._draws and not arrival.rank:
                 arrival.rank = self._lottery.lot()
         return await proceed()
@@ -53,8 +49,8 @@ class Opening(SaleFeature):
     def unseal(self, rank: int) -> int:
         return self._lottery.rank(rank)
 
-    async def panel(self, room: Room) -> Panel:
-        times = {"Opens": room.settings.opens_at, "Closes": room.settings.closes_at}
+    async def panel(self, line: Line) -> Panel:
+        times = {"Opens": line.settings.opens_at, "Closes": line.settings.closes_at}
         facts: dict[str, str | int] = {label: options.iso(time) for label, time in times.items() if time}
         facts["Early visitors"] = "are drawn" if self._draws else "keep their order"
-        return Panel("Opening", facts | await self.counts(room, "Came early"))
+        return Panel("Opening", facts | await self.counts(line, "Came early"))

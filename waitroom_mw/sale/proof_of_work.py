@@ -5,14 +5,11 @@ import hashlib
 from collections.abc import Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.feature import Host, Panel
-from waitroom_mw.room import Room
+from waitroom_mw.feature import Answer, Arrival, Host, Panel, Proceed
+from waitroom_mw.room import Line
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.signing import Signer, new_id
 from waitroom_mw.sale.base import SaleFeature, Stage
-from waitroom_mw.web.gate import Gate
-from waitroom_mw.web.hooks import Proceed
-from waitroom_mw.web.standing import Arrival, Refusal, Standing
 
 LASTS = 300
 LONGEST = 200
@@ -29,23 +26,22 @@ class ProofOfWork(SaleFeature):
 
     def install(self, host: Host) -> None:
         super().install(host)
-        self._signers = {
-            it.name: Signer(host.site.secrets, host.site.namespace, it.name, "work") for it in self.rooms
-        }
+        self._signers = {it.name: Signer(host.secrets, host.namespace, it.name, "work") for it in self.rooms}
 
-    async def join(self, gate: Gate, arrival: Arrival, proceed: Proceed) -> Standing:
-        if arrival.rank:  # an invitation is proof enough
+    async def join(self, arrival: Arrival, proceed: Proceed) -> Answer:
+        if arrival.invited:  # an invitation is proof enough
             return await proceed()
-        signer, now = self._signers[gate.room.family], gate.line.view.time() // 1000
-        if solution := arrival.request.headers.get(b"waitroom-solution", b"").strip():
-            accepted = await self._accepts(gate, signer, solution, now)
-            self.count(gate, "Solved" if accepted else "Refused")
+        line = arrival.visitor.line
+        signer, now = self._signers[line.id.room], int(line.now())
+        if solution := arrival.visitor.headers.get(b"waitroom-solution", b"").strip():
+            accepted = await self._accepts(line, signer, solution, now)
+            self.count(line, "Solved" if accepted else "Refused")
             if accepted:
                 return await proceed()
-        members = {"challenge": signer.sign(f"{new_id()}.{now + LASTS}"), "difficulty": self._difficulty}
-        return Standing(Refusal("challenge", 1, members), None, arrival.earlier.earlier)
+        fields = {"challenge": signer.sign(f"{new_id()}.{now + LASTS}"), "difficulty": self._difficulty}
+        return Answer("challenge", 1, fields)
 
-    async def _accepts(self, gate: Gate, signer: Signer, solution: bytes, now: int) -> bool:
+    async def _accepts(self, line: Line, signer: Signer, solution: bytes, now: int) -> bool:
         if (
             len(solution) > LONGEST
             or int.from_bytes(hashlib.sha256(solution).digest()) >> 256 - self._difficulty
@@ -55,9 +51,9 @@ class ProofOfWork(SaleFeature):
         if not id or int(expires_at) <= now:
             return False
         with contextlib.suppress(StoreUnavailableError):  # then a solution serves until it expires
-            return await gate.room.table("solutions").add(id, 1, int(expires_at) - now + 5, 1) == 1
+            return await line.table("solutions").add(id, 1, int(expires_at) - now + 5, 1) == 1
         return True
 
-    async def panel(self, room: Room) -> Panel:
-        counts = await self.counts(room, "Solved", "Refused")
+    async def panel(self, line: Line) -> Panel:
+        counts = await self.counts(line, "Solved", "Refused")
         return Panel("Proof of work", counts | {"Hashes for a ticket": 2**self._difficulty})

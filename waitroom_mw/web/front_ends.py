@@ -30,7 +30,7 @@ _PREFETCHES = (
     b"next-router-segment-prefetch",
     b"x-middleware-prefetch",
 )
-_MARKS = frozenset({*_PURPOSES, *_PREFETCHES, Library.UNPOLY.value})
+PREFETCH_MARKS = frozenset({*_PURPOSES, *_PREFETCHES, Library.UNPOLY.value})
 # Only the fetchers: these services' in-app browsers, which people use, must not match.
 _PREVIEWS = re.compile(
     rb"^whatsapp/|facebookexternalhit|(?:discord|linkedin|pinterest|reddit|slack|telegram|twitter)bot"
@@ -68,11 +68,9 @@ def runs_our_tag(library: Library | None, headers: Headers) -> bool:
     return library in (Library.HTMX, Library.TURBO) and navigates(library, headers)
 
 
-def is_speculative(method: str, headers: Headers) -> bool:
-    """Whether it may be that nobody is waiting for the answer."""
-    if method != "GET":
-        return method == "HEAD"
-    if not _MARKS.isdisjoint(headers):
+def is_speculative(headers: Headers) -> bool:
+    """Whether it may be that nobody is waiting for the answer to a GET."""
+    if not PREFETCH_MARKS.isdisjoint(headers):
         purposes = b" ".join(headers.get(name, b"") for name in _PURPOSES)
         if b"prefetch" in purposes or b"preview" in purposes or any(name in headers for name in _PREFETCHES):
             return True

@@ -1,5 +1,6 @@
 """Adding the heartbeat script to an admitted page, in its head, so that the rest streams through."""
 
+import functools
 import re
 import zlib
 from collections.abc import Callable
@@ -9,10 +10,13 @@ from markupsafe import Markup
 from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Send
 
+from waitroom_mw.runtime.caching import revalidated
 from waitroom_mw.web import csp, front_ends
 from waitroom_mw.web.assets import ASSETS
+from waitroom_mw.web.guard import Guard
 from waitroom_mw.web.markup import Beginning
-from waitroom_mw.web.request import Request
+from waitroom_mw.web.request import Request, Visitor
+from waitroom_mw.web.values import Admit
 
 LOOK_AHEAD = 65_536  # bytes held back, at most, to read the page's head
 OFF_THE_LOOP = 16_384  # compressed bytes from which a chunk is recompressed in a thread
@@ -36,6 +40,10 @@ def _tag(base_url: str, nonce: str | None, *, worker: bool = True, inside: bool 
     return Markup('<script src="{}{}"{} defer></script>').format(base_url, ASSETS["waitroom.js"].url, extra)
 
 
+def is_on(visitor: Visitor) -> bool:
+    return visitor.site.inject_script and visitor.line.settings.heartbeat is not None
+
+
 def takes_tag(request: Request) -> bool:
     """Whether a script in the response would run."""
     if library := request.library:
@@ -45,8 +53,10 @@ def takes_tag(request: Request) -> bool:
     return destination in _FRAMES or (destination == b"empty" and request.wants_html)
 
 
-def prepare(request: Request) -> None:
+def prepare(request: Visitor) -> None:
     """Have the app send a page in a form that we can read: as a body, and gzipped if compressed."""
+    if not (is_on(request) and takes_tag(request)):
+        return
     scope = request.scope
     if request.method == "GET":  # the browser's copy may be one without the script, so no 304
         scope["headers"] = [header for header in scope["headers"] if header[0] not in _CONDITIONS]
@@ -56,6 +66,33 @@ def prepare(request: Request) -> None:
         scope["extensions"] = {
             name: it for name, it in extensions.items() if name != "http.response.pathsend"
         }
+
+
+def injector_for(start: Message, admit: Admit, guard: Guard, send: Send, counts: bool) -> "Injector | None":
+    """For an HTML response: what adds the script, if it needs one. `counts` says that a heartbeat is due."""
+    visitor, traffic = admit.visitor, guard.line.storage.traffic
+    if counts and traffic and start["status"] == 200 and visitor.wants_html and takes_tag(visitor):
+        traffic.pages += 1
+    if not is_on(visitor):
+        return None
+    if not (admit.ticket and takes_tag(visitor)):  # a copy without the script must not be shown as a page
+        start["headers"] = revalidated(start["headers"])
+    if not admit.ticket or (not takes_tag(visitor) and visitor.from_protected_page):
+        return None
+    give_up = functools.partial(_report, guard, visitor.scope["path"])
+    injector = Injector(start, visitor, visitor.endpoint_url(""), send, give_up)
+    return injector if injector.applies() else None
+
+
+def _report(guard: Guard, path: str, obstacle: str) -> None:
+    if traffic := guard.line.storage.traffic:
+        traffic.note_silent_page(path, obstacle)
+    guard.warn_once(
+        obstacle,
+        "The heartbeat script could not be added to an admitted page, because %s. Its visitors "
+        "lapse after idle_timeout. Mend that, or add waitroom_mw.script_tag() to the page",
+        obstacle,
+    )
 
 
 class Injector:

@@ -1,29 +1,26 @@
-"""The wait page."""
+"""The wait page, and the notices in its look."""
 
-import copy
 import functools
-import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
 from waitroom_mw.display.languages import DEFAULT, Languages
 from waitroom_mw.display.templating import environment
-from waitroom_mw.room import RoomOptions
+from waitroom_mw.room.options import RoomConfig
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
-from waitroom_mw.web import look
 from waitroom_mw.web.assets import ASSETS
-from waitroom_mw.web.hooks import Hooks
-from waitroom_mw.web.request import Request
-from waitroom_mw.web.stencil import Stencil
-from waitroom_mw.web.trip import Trip
+from waitroom_mw.web.destination import Destination
+from waitroom_mw.web.prerendered import Prerendered
+from waitroom_mw.web.request import Request, Visitor
+from waitroom_mw.web.values import NO_STORE, Notice, Response, to_json
 
 OURS = "waitroom/wait.html"
 _SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening")
@@ -31,7 +28,7 @@ _BLANKS = (
     "nonce", "base_url", "position", "eta", "countdown", "message", "next", "query", "refresh", "data",
     "fragments", "login_url", "title",
 )  # fmt: skip
-STENCILS = 256
+SHAPES = 256
 POLICY = (
     "default-src 'none'; script-src 'self' 'nonce-{nonce}'; style-src 'self' 'nonce-{nonce}'; "
     "img-src 'self' data:; font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -53,64 +50,92 @@ class _Shape(NamedTuple):
     still: bool
 
 
-class Notice(NamedTuple):
-    """A page that says one thing, and offers at most one button."""
-
-    heading: str
-    text: str = ""
-    button: str = ""
-    action: str = ""
-    """Where the button posts to, or with `link` leads to."""
-    link: bool = False
-    html: str = ""
-
-
 class Page:
-    def __init__(self, given: RoomOptions) -> None:
-        self.languages = Languages("waitroom_mw.web", given.get("messages"))
-        self.logo = look.logo(given)
-        self._title = look.shared_title(given)
-        self._policy = (POLICY + look.frame_ancestors(given)).encode()
+    """One room's pages. Its lines differ only in their title."""
+
+    def __init__(self, room: RoomConfig) -> None:
+        self.languages = Languages("waitroom_mw.web", room.given.get("messages"))
+        self._title = room.title_of("")
+        self._policy = (POLICY + room.frame_ancestors).encode()
         self._look = {
-            "color": look.color(given),
-            "logo": self.logo,
-            "assets": {name: asset.url for name, asset in ASSETS.items()},
+            "color": room.color,
+            "logo": room.logo,
+            "assets": {name: it.url for name, it in ASSETS.items()},
         }
         self._notice = environment("waitroom_mw.web").get_template("waitroom/notice.html")
         self._not_found = self._notice.environment.get_template("waitroom/not_found.html")
-        source = given.get("template")
+        source = room.given.get("template")
         try:
             self._template = _load(source)
-            self._stencils = None if source else functools.lru_cache(STENCILS)(self._cut_stencil)
-            sample = '"status":"wait","room":"","position":1,"waiting":1,"eta":null,"ttl":1'
-            self.render(sample, "/", Trip("/"), DEFAULT, 0)  # finds mistakes, and reads every included file
+            self._prerendered = None if source else functools.lru_cache(SHAPES)(self._prerender)
+            sample = {"status": "wait", "room": "", "position": 1, "waiting": 1, "eta": None, "ttl": 1}
+            self._render(
+                sample, Destination("/"), 0, DEFAULT, "/", None, ""
+            )  # finds mistakes, and reads every file
         except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
             line = f" on line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
             fix = f"use the path of a Jinja file that renders ({type(error).__name__}{line}: {error})"
             raise options.bad("template", source, fix) from error
 
-    def titled(self, title: str | None) -> Self:
-        """The same page, with the same texts and stencils, for the line of one key."""
-        page = copy.copy(self)
-        page._title = title
-        return page
-
-    def render(
+    def wait(
         self,
-        members: str,
-        base_url: str,
-        trip: Trip,
-        language: str,
+        answer: Mapping[str, Any],
+        destination: Destination,
         order: int,
-        features: Sequence[Hooks] = (),
+        visitor: Visitor,
+        extras: Sequence[Callable[[Mapping[str, Any], str, str], str]],
     ) -> tuple[bytes, list[Header]]:
         """The page for an answer, which comes without its ticket since the cookie is HttpOnly."""
-        answer, nonce = json.loads(f"{{{members}}}"), token_hex(12)
-        state, position, text = _state(answer, trip), answer.get("position"), self.languages.texts[language]
-        query, trip_json = _trip_texts(trip)
+        language, base_url = self.languages.choose(visitor.headers), visitor.endpoint_url("")
+        fragments = "".join([page_html(answer, language, base_url) for page_html in extras])
+        return self._render(answer, destination, order, language, base_url, visitor.line.title, fragments)
+
+    def notice(self, notice: Notice, visitor: Visitor) -> Response:
+        return self._render_notice(
+            self._notice, notice, visitor, title=visitor.line.title, base_url=visitor.endpoint_url("")
+        )
+
+    def not_found(self, request: Request) -> Response:
+        """It carries its styles, since there is no line to serve them."""
+        text, css = self.languages.text(request.headers), Markup(ASSETS["wait.css"].body.decode())
+        notice = Notice(
+            text["not_found_heading"],
+            text["not_found"],
+            text["home"],
+            request.url("/"),
+            link=True,
+            status=404,
+        )
+        return self._render_notice(self._not_found, notice, request, title=self._title, css=css)
+
+    def reword(self, name: str, instead: str) -> None:
+        """Use one text in place of another, for a feature under which the first would mislead."""
+        for text in self.languages.texts.values():
+            text[name] = text[instead]
+        if self._prerendered:
+            self._prerendered.cache_clear()
+
+    def _render(
+        self,
+        answer: Mapping[str, Any],
+        destination: Destination,
+        order: int,
+        language: str,
+        base_url: str,
+        title: str | None,
+        fragments: str,
+    ) -> tuple[bytes, list[Header]]:
+        state, position, nonce = _state(answer, destination), answer.get("position"), token_hex(12)
+        text, (query, for_script) = self.languages.texts[language], _forms_of(destination)
         has = "message" in answer, "login_url" in answer
         shape = _Shape(
-            language, state, _reason(answer, trip, state), *has, trip.form, trip.looping, trip.still
+            language,
+            state,
+            _reason(answer, destination, state),
+            *has,
+            destination.form,
+            destination.looping,
+            destination.still,
         )
         blanks = {
             "nonce": nonce,
@@ -120,64 +145,38 @@ class Page:
             "countdown": _countdown(answer["opens_in"]) if state == "early" else "",
             "message": answer.get("message", ""),
             "login_url": answer.get("login_url", ""),
-            "next": trip.next,
+            "next": destination.next,
             "query": query,
-            "refresh": _refresh(answer.get("ttl", 0), state, trip, f"{base_url}wait?{query}"),
-            "title": self._title or text["title"],
+            "refresh": _refresh(answer.get("ttl", 0), state, destination, f"{base_url}wait?{query}"),
+            "title": title or text["title"],
         }
-        data = f'{{"answer":{{{members}}},"state":"{state}","trip":{trip_json},"order":{order}}}'
-        data = data.replace("<", "\\u003c")
-        fragments = "".join([feature.fragment(answer, language, base_url) for feature in features])
-        if self._stencils:
-            body = self._stencils(shape).fill(blanks, data=data, fragments=fragments)
+        data = to_json({"answer": answer, "state": state, "destination": for_script, "order": order}).replace(
+            "<", "\\u003c"
+        )
+        if self._prerendered:
+            body = self._prerendered(shape).fill(blanks, data=data, fragments=fragments)
         else:
-            values = {"title": self._title, "data": Markup(data), "fragments": Markup(fragments)}
+            values = {"title": title, "data": Markup(data), "fragments": Markup(fragments)}
             body = self._html(shape, **(blanks | values), answer=answer).encode()
         return body, self._headers(language, nonce)
-
-    def render_notice(self, notice: Notice, base_url: str, language: str) -> tuple[bytes, list[Header]]:
-        return self._render_plain(self._notice, language, notice=notice, base_url=base_url)
-
-    def render_not_found(self, request: Request) -> tuple[bytes, list[Header]]:
-        language, text = self.languages.choose(request.headers), self.text(request)
-        notice = Notice(
-            text["not_found_heading"], text["not_found"], text["home"], request.url("/"), link=True
-        )
-        css = Markup(ASSETS["wait.css"].body.decode())
-        return self._render_plain(self._not_found, language, notice=notice, css=css)
-
-    def text(self, request: Request) -> Mapping[str, str]:
-        return self.languages.text(request.headers)
-
-    def reword(self, name: str, instead: str) -> None:
-        """For a feature under which one text would mislead."""
-        for text in self.languages.texts.values():
-            text[name] = text[instead]
-        if self._stencils:
-            self._stencils.cache_clear()
 
     def _html(self, shape: _Shape, **values: object) -> str:
         text = self.languages.texts[shape.lang]
         for_script = {name: each for name, each in text.items() if name.startswith(_SCRIPT_TEXTS)}
-        return self._template.render(
-            self._look,
-            **shape._asdict(),
-            **values,
-            unsent=shape.form == "unsent",
-            text=text,
-            script_text=for_script,
-        )
+        values |= {"unsent": shape.form == "unsent", "text": text, "script_text": for_script}
+        return self._template.render(self._look, **shape._asdict(), **values)
 
-    def _cut_stencil(self, shape: _Shape) -> Stencil:
+    def _prerender(self, shape: _Shape) -> Prerendered:
         """Our own template only prints the blanks, so it can be rendered ahead. A user's may test them."""
-        return Stencil(functools.partial(self._html, shape), _BLANKS)
+        return Prerendered(functools.partial(self._html, shape), _BLANKS)
 
-    def _render_plain(
-        self, template: jinja2.Template, language: str, **values: object
-    ) -> tuple[bytes, list[Header]]:
-        nonce, text = token_hex(12), self.languages.texts[language]
-        html = template.render(self._look, **values, title=self._title, lang=language, text=text, nonce=nonce)
-        return html.encode(), self._headers(language, nonce)
+    def _render_notice(
+        self, template: jinja2.Template, notice: Notice, request: Request, **values: object
+    ) -> Response:
+        language, nonce = self.languages.choose(request.headers), token_hex(12)
+        values |= {"notice": notice, "lang": language, "text": self.languages.texts[language], "nonce": nonce}
+        headers = [*self._headers(language, nonce), NO_STORE, *notice.headers]
+        return Response(notice.status, template.render(self._look, **values).encode(), headers)
 
     def _headers(self, language: str, nonce: str) -> list[Header]:
         return [
@@ -189,12 +188,6 @@ class Page:
         ]
 
 
-@functools.cache
-def plain_page() -> Page:
-    """For a request that belongs to no line."""
-    return Page({})
-
-
 def _countdown(seconds: float) -> str:
     """Its twin is `countdown` in wait.js."""
     minutes, rest = divmod(math.ceil(seconds), 60)
@@ -202,36 +195,37 @@ def _countdown(seconds: float) -> str:
 
 
 @functools.lru_cache(1024)
-def _trip_texts(trip: Trip) -> tuple[str, str]:
-    query = trip.query()
-    return query, json.dumps(trip._asdict() | {"query": query})
+def _forms_of(destination: Destination) -> tuple[str, dict[str, Any]]:
+    """A destination as a query, and as wait.js reads it."""
+    query = destination.query()
+    return query, destination._asdict() | {"query": query}
 
 
-def _refresh(ttl: float, state: str, trip: Trip, wait_url: str) -> str:
+def _refresh(ttl: float, state: str, destination: Destination, wait_url: str) -> str:
     """Without JavaScript. It names its URL: without one, a browser at a #fragment only scrolls.
 
     Only the wait page's own address can carry a reason along, and only the app's can join the line.
     """
-    to_app = trip.in_place and not trip.reason if state in _IN_LINE else not trip.form
-    seconds = round(ttl) if trip.in_place and ttl else max(3, round(ttl))
-    return f"{seconds}; url={trip.next if to_app else wait_url}"
+    to_app = destination.in_place and not destination.reason if state in _IN_LINE else not destination.form
+    seconds = round(ttl) if destination.in_place and ttl else max(3, round(ttl))
+    return f"{seconds}; url={destination.next if to_app else wait_url}"
 
 
-def _state(answer: Mapping[str, Any], trip: Trip) -> str:
+def _state(answer: Mapping[str, Any], destination: Destination) -> str:
     """Which panel shows first. From then on, wait.js decides."""
-    if trip.looping:
+    if destination.looping:
         return "cookies"
     if answer["status"] != "none":
         return "refused" if "detail" in answer else str(answer["status"])
-    if trip.form == "repeated":
+    if destination.form == "repeated":
         return "completed"
-    return "out" if "reason" in answer or trip.reason or trip.ticketless else "cookies"
+    return "out" if "reason" in answer or destination.reason or destination.ticketless else "cookies"
 
 
-def _reason(answer: Mapping[str, Any], trip: Trip, state: str) -> str | None:
+def _reason(answer: Mapping[str, Any], destination: Destination, state: str) -> str | None:
     if state == "out" and answer.get("reason") == "left":
         return "left"
-    return None if trip.form == "repeated" else trip.reason
+    return None if destination.form == "repeated" else destination.reason
 
 
 def eta_text(seconds: int | None, text: Mapping[str, str]) -> str:

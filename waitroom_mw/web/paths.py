@@ -4,73 +4,76 @@ Servers and frameworks disagree on what a path is, so a request is gated if any 
 protected, and exempt only if its path is so clean that all readings agree.
 """
 
-import functools
+import logging
 import posixpath
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from waitroom_mw.room import Room
+from waitroom_mw.room.options import RoomConfig
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.prefixes import Prefix, covers
 
-CACHED_PATHS = 4096
-CACHED_LENGTH = 256
+logger = logging.getLogger("waitroom_mw")
+
 _UNCLEAN = re.compile(r"^[^/]|//|/\.\.?(/|$)|[\\%;\x00-\x1f\x7f]|/\s|\s/|\s$")
 _ABSOLUTE = re.compile(r"^\s*(?:[A-Za-z][\w+.-]*:)?//[^/]*")
 
 
-class Guarded(NamedTuple):
+class Match(NamedTuple):
+    """A path that a room guards, or that completes its visits."""
+
     room: str
     gated: bool
     """False for a path that only `complete_on` names."""
     completes: bool
     parameters: tuple[dict[str, str], ...] = ()
     """For a room with `key`: those of each reading of the path."""
-    otherwise: "Guarded | None" = None
+    otherwise: "Match | None" = None
     """What holds if they name no key."""
-    completes_too: "tuple[Guarded, ...]" = ()
+    completes_too: "tuple[Match, ...]" = ()
     """Other rooms whose `complete_on` has the path."""
 
 
-class Own(NamedTuple):
-    """One of our endpoints."""
+class Endpoint(NamedTuple):
+    """A path under `url_prefix`: `{owner}/{rest}`, where the owner is a line or a feature."""
 
-    room: str
-    endpoint: str
+    owner: str
+    rest: str
 
 
 class Paths:
-    def __init__(self, rooms: Sequence[Room], url_prefix: str) -> None:
+    def __init__(self, rooms: Sequence[RoomConfig], url_prefix: str) -> None:
         self._rooms = rooms
         self._own = url_prefix + "/"
-        self._cached = functools.lru_cache(CACHED_PATHS)(self._route)
         # The most specific prefix wins, so /shop/sale can have a room of its own inside /shop.
         self._guards = sorted(
             ((prefix, room) for room in rooms for prefix in room.paths),
             key=lambda guard: (-len(guard[0].shape), guard[0].shape.count(None)),
         )
-        owners: dict[object, Room] = {}
+        owners: dict[object, RoomConfig] = {}
         for prefix, room in self._guards:
-            if owners.setdefault(prefix.shape, room) is not room:
-                fix = f"both {owners[prefix.shape]!r} and {room!r} guard it, so give it to one"
+            if (owner := owners.setdefault(prefix.shape, room)) is not room:
+                fix = f"both Room({owner.name!r}) and Room({room.name!r}) guard it, so give it to one"
                 raise options.bad("paths", prefix.text, fix)
+        for room in rooms:
+            for prefix in room.exclude:
+                if not any(prefix.overlaps(guarded) for guarded in room.paths):
+                    text = "exclude=%r of Room(%r) is under none of its paths: a typo?"
+                    logger.warning(text, prefix.text, room.name)
 
-    def route(self, path: str, root: str) -> Guarded | Own | None:
-        return self._cached(path, root) if len(path) <= CACHED_LENGTH else self._route(path, root)
+    def room_guarding(self, url: str | None) -> str | None:
+        """The room that stands between a visitor and an address on this site."""
+        match = url and url.startswith("/") and self.match(url.partition("?")[0], "")
+        return match.room if isinstance(match, Match) and match.gated else None
 
-    def gating(self, url: str | None) -> Guarded | None:
-        """What would stand between a visitor and an address on this site."""
-        route = url and url.startswith("/") and self.route(url.partition("?")[0], "")
-        return route if isinstance(route, Guarded) and route.gated else None
-
-    def _route(self, path: str, root: str) -> Guarded | Own | None:
+    def match(self, path: str, root: str) -> Match | Endpoint | None:
         root = root.rstrip("/")
         inner = path.removeprefix(root) if (path + "/").startswith(root + "/") else path
         if inner.startswith(self._own):
             name, _, endpoint = inner.removeprefix(self._own).partition("/")
-            return Own(name, endpoint)
+            return Endpoint(name, endpoint)
 
         # An app may name its paths with or without the root that it is served under.
         plain = [_segments(inner), _segments(root + inner)] if root else [_segments(inner)]
@@ -78,15 +81,13 @@ class Paths:
         readings = plain if clean else plain + _readings(path, root)
         completed = [room for room in self._rooms if _any_covered(room.complete_on, plain)]
         endings = {
-            room: Guarded(room.name, False, True, _parameters(room.complete_on, plain) if room.key else ())
+            room: Match(room.name, False, True, _parameters(room.complete_on, plain) if room.key else ())
             for room in completed
         }
         candidates = [
             (
                 room,
-                Guarded(
-                    room.name, True, room in endings, _parameters([prefix], readings) if room.key else ()
-                ),
+                Match(room.name, True, room in endings, _parameters([prefix], readings) if room.key else ()),
             )
             for prefix, room in self._guards
             if _any_covered([prefix], readings) and not (clean and _any_covered(room.exclude, plain))

@@ -1,20 +1,23 @@
-"""The few things that the waiting room reads from a request. It leaves an admitted one's body alone."""
+"""Reading a request, once. An admitted request's body is left alone."""
 
 import functools
 import ipaddress
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import anyio
 from starlette.types import Message, Receive, Scope
 
-from waitroom_mw.queue.client import LineClient
-from waitroom_mw.queue.protocol import End
+from waitroom_mw.display.languages import Languages
+from waitroom_mw.room import Line
 from waitroom_mw.runtime.cookies import request_headers
+from waitroom_mw.runtime.prefixes import covers
 from waitroom_mw.web import front_ends
+from waitroom_mw.web.site import Site
+from waitroom_mw.web.tickets import CACHED_LENGTH, HEADER, Tickets, read_cached
 
 SAFE_METHODS = ("GET", "HEAD")
 MAX_URL = 2000
@@ -25,18 +28,16 @@ _URL_CHARACTERS = "/?#%:@!$&()*+,;=[]~"
 
 
 class Request:
-    __slots__ = ("first_referer", "headers", "method", "other_visits", "receive", "root", "scope")
+    __slots__ = ("headers", "method", "receive", "root", "scope")
 
     def __init__(self, scope: Scope, receive: Receive, root: str) -> None:
         self.scope = scope
         self.receive = receive
         self.root = root
         self.method: str = scope.get("method", "WEBSOCKET")
-        self.headers = request_headers(scope)
-        self.first_referer: str | None = None
-        """Set if this request starts a visit."""
-        self.other_visits: Sequence[tuple[LineClient, End]] = ()
-        """In other rooms, which a successful response completes."""
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        if len(self.headers) < len(scope["headers"]):
+            self.headers = request_headers(scope)
 
     @property
     def https(self) -> bool:
@@ -47,6 +48,12 @@ class Request:
     @property
     def wants_html(self) -> bool:
         return b"text/html" in self.headers.get(b"accept", b"").lower()
+
+    @property
+    def may_be_page(self) -> bool:
+        """Whether the response may be shown as a page, by the browser or by a library."""
+        sent = self.headers
+        return (b"accept" in sent and self.wants_html) or b"hx-request" in sent or b"x-up-version" in sent
 
     @property
     def sends_form(self) -> bool:
@@ -74,7 +81,10 @@ class Request:
     @property
     def speculative(self) -> bool:
         """Nobody may be waiting for the answer, so it takes no place and no slot."""
-        return front_ends.is_speculative(self.method, self.headers)
+        if self.method != "GET":
+            return self.method == "HEAD"
+        ordinary = self.headers.get(b"cookie") and front_ends.PREFETCH_MARKS.isdisjoint(self.headers)
+        return not ordinary and front_ends.is_speculative(self.headers)
 
     @property
     def cross_origin(self) -> bool:
@@ -156,6 +166,72 @@ class Request:
     def _is_our_host(self, host: bytes) -> bool:
         ours = (self.headers.get(b"host"), self.headers.get(b"x-forwarded-host"))
         return host.lower() in (each.lower() for each in ours if each)
+
+
+class Visitor(Request):
+    """A request to one line, with the ticket that it brought."""
+
+    __slots__ = ("languages", "line", "proof", "site", "ticket", "tickets")
+
+    def __init__(
+        self,
+        scope: Scope,
+        receive: Receive,
+        root: str,
+        line: Line,
+        site: Site,
+        tickets: Tickets,
+        languages: Languages,
+    ) -> None:
+        Request.__init__(self, scope, receive, root)
+        self.line, self.site, self.tickets, self.languages = line, site, tickets, languages
+        cookies = self.headers.get(b"cookie", b"")
+        if HEADER in self.headers or len(cookies) > CACHED_LENGTH:
+            self.ticket, self.proof = tickets.read(cookies, self.headers.get(HEADER, b""))
+        else:
+            self.ticket, self.proof = read_cached(tickets, cookies)
+
+    @property
+    def text(self) -> Mapping[str, str]:
+        """The room's texts, in the visitor's language."""
+        return self.languages.text(self.headers)
+
+    def endpoint_url(self, endpoint: str) -> str:
+        return self.url(f"{self.site.url_prefix}/{self.line.name}/{endpoint}")
+
+    @property
+    def entrance(self) -> str:
+        return self.url(self.line.entrance)
+
+    @property
+    def from_trusted_origin(self) -> bool:
+        return self.headers.get(b"origin") in self.site.allow_origins
+
+    @property
+    def from_foreign_origin(self) -> bool:
+        """Whether a page that we do not trust made the browser send this."""
+        return self.cross_origin and not self.from_trusted_origin
+
+    @property
+    def may_hide_ticket(self) -> bool:
+        """Whether the browser keeps back any ticket that it has, so that a new one could overwrite it."""
+        return self.cookies_withheld or (self.site.cookies.strict and self.linked_from_elsewhere)
+
+    @property
+    def from_protected_page(self) -> bool:
+        """Whether the page that sent this belongs to the same line, and so has the heartbeat already."""
+        parameters = self._path_parameters(page) if (page := self.sent_from) else None
+        return parameters is not None and parameters == self._path_parameters(self.own_url)
+
+    def _path_parameters(self, url: str) -> dict[str, str] | None:
+        """Those that pick one of the room's lines, or None for an open address."""
+        path, room = unquote(urlsplit(url).path), self.line.config
+        for reading in (path.removeprefix(self.root.rstrip("/")), path):
+            segments = [segment for segment in reading.split("/") if segment]
+            for prefix in () if covers(room.exclude, segments) else room.paths:
+                if (parameters := prefix.match(segments)) is not None:
+                    return parameters if room.key else {}
+        return None
 
 
 async def _nothing_more() -> Message:

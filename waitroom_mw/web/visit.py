@@ -2,13 +2,16 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
+from urllib.parse import quote, unquote
 
 from waitroom_mw.queue.protocol import End, Extend, Reason
+from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.runtime.options import Duration
-from waitroom_mw.web.referers import Referers
-from waitroom_mw.web.request import Request
+from waitroom_mw.web.request import Visitor
+from waitroom_mw.web.tickets import LONGEST_REFERER
+from waitroom_mw.web.values import Admit
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -23,17 +26,13 @@ class Visit:
     starts, unless that is a 5xx.
     """
 
-    __slots__ = ("_act", "_origin", "_wish", "id", "room")
+    __slots__ = ("_admit", "id", "room")
 
-    def __init__(
-        self, id: str | None = None, room: str | None = None, origin: tuple[Referers, Request] | None = None
-    ) -> None:
+    def __init__(self, id: str | None = None, room: str | None = None, admit: Admit | None = None) -> None:
         self.id = id
         """Keep it with the order, for `Room.release`."""
         self.room = room
-        self._origin = origin
-        self._wish: End | Extend | None = None
-        self._act: Callable[[End | Extend], None] | None = None
+        self._admit = admit
 
     def __bool__(self) -> bool:
         return self.id is not None
@@ -44,12 +43,14 @@ class Visit:
     @property
     def referer(self) -> str | None:
         """The Referer of the visit's first request, from before any wait. It is the visitor's own text."""
-        return self._origin and self._origin[0].recall(self._origin[1])
+        if (admit := self._admit) is None:
+            return None
+        return unquote(_referer_in_cookie(admit.visitor) if admit.referer is None else admit.referer) or None
 
     def complete(self) -> None:
         """Free the slot. The visitor's GETs still pass for 30 seconds, so that the receipt shows."""
         if self.id:
-            self._ask_for(End(self.id, Reason.COMPLETED))
+            self._act(End(self.id, Reason.COMPLETED))
 
     def hold(self, seconds: Duration) -> None:
         """Keep the slot through silence and past `max_stay`, until the visitor is back: 3,600 s at most."""
@@ -59,27 +60,44 @@ class Visit:
             raise ValueError(f"hold({seconds!r}): use a number of seconds above 0")
         if seconds > LONGEST_HOLD:  # an exception here would fail a payment that is under way
             logger.warning("hold(%r) keeps the slot for only %d s, which is the limit", seconds, LONGEST_HOLD)
-        if self.id and not isinstance(self._wish, End):
-            self._ask_for(Extend(self.id, hold=math.ceil(min(seconds, LONGEST_HOLD) * 1000)))
+        if self.id:
+            self._act(Extend(self.id, hold=math.ceil(min(seconds, LONGEST_HOLD) * 1000)))
 
-    def _ask_for(self, wish: End | Extend) -> None:
-        self._wish = wish
-        if self._act:
-            self._act(wish)
-
-
-def settle(visit: Visit, later: Callable[[End | Extend], None] | None) -> End | Extend | None:
-    """The response is starting: take what the handler asked for, and send what follows to `later`."""
-    wish, visit._wish, visit._act = visit._wish, None, later
-    return wish
-
-
-def late_wish(visit: Visit) -> bool:
-    return visit._wish is not None and visit._act is not None
+    def _act(self, action: End | Extend) -> None:
+        if (admit := self._admit) and not isinstance(admit.action, End):
+            admit.action = action
+            if admit.defer:
+                admit.defer(action)
 
 
 def get_visit(request: object) -> Visit:
     """The visit of a request, a WebSocket or an ASGI scope, in any framework."""
     scope = getattr(request, "scope", request)
-    visit = scope.get(SCOPE_KEY) if isinstance(scope, Mapping) else None
-    return visit if isinstance(visit, Visit) else Visit()
+    admit = scope.get(SCOPE_KEY) if isinstance(scope, Mapping) else None
+    if isinstance(admit, Admit) and admit.ticket:
+        return Visit(admit.ticket.id, admit.visitor.line.name, admit)
+    return Visit()
+
+
+def remember_referer(visitor: Visitor) -> tuple[str | None, list[Header]]:
+    """The Referer of a request that starts a visit, and the cookie that keeps it through the wait."""
+    page = visitor.page_named_by(b"referer") if b"referer" in visitor.headers else None
+    sent_again = page and (
+        page == visitor.own_url or page.startswith(visitor.url(visitor.site.url_prefix + "/"))
+    )
+    if sent_again or visitor.cookies_withheld:
+        return None, []
+    value = quote(visitor.headers.get(b"referer", b""), "/:?=&")
+    if len(value) > LONGEST_REFERER:
+        value = value.partition("?")[0][:LONGEST_REFERER]
+    if not value and not _referer_in_cookie(visitor):
+        return value, []
+    return value, [
+        visitor.tickets.set_cookie(visitor.tickets.referer.name, value or None, https=visitor.https)
+    ]
+
+
+def _referer_in_cookie(visitor: Visitor) -> str:
+    return next(iter(visitor.tickets.referer.values(visitor.headers.get(b"cookie", b""))), b"").decode(
+        "latin-1"
+    )

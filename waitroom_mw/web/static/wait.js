@@ -4,7 +4,7 @@
 
   if (!window.waitroom) return; // its script did not load, so the page will reload itself
 
-  const { answer: first, state: firstState, trip, order } = JSON.parse(byId("waitroom-data").textContent);
+  const { answer: first, state: firstState, destination, order } = JSON.parse(byId("waitroom-data").textContent);
   const text = JSON.parse(byId("waitroom-text").textContent);
   const base = new URL(".", document.currentScript.src);
   const TIME_TO_READ = 4000; // what became of a form
@@ -92,6 +92,7 @@
 
   function show(state) {
     shownState = state;
+    byId("unsent").hidden = state === "cookies"; // it promises a turn
     for (const panel of document.querySelectorAll("[data-state]")) {
       const appears = panel.hidden && panel.dataset.state === state;
       panel.hidden = panel.dataset.state !== state;
@@ -102,8 +103,8 @@
   function goOn() {
     leaving = true;
     byId("progress").value = 100;
-    const delay = trip.form ? loadedAt + TIME_TO_READ - Date.now() : 0;
-    const go = () => (trip.in_place ? location.reload() : location.replace(trip.next));
+    const delay = destination.form ? loadedAt + TIME_TO_READ - Date.now() : 0;
+    const go = () => (destination.in_place ? location.reload() : location.replace(destination.next));
     if (delay > 0) setTimeout(go, delay);
     else go();
   }
@@ -138,7 +139,7 @@
     progress = { ...noProgress, anew: true };
     if (!answer.reason) return findOutWhy();
     // Another tab has paid. The server's page for that does not lead back to the form.
-    if (answer.reason === "completed" && trip.form) return location.reload();
+    if (answer.reason === "completed" && destination.form) return location.reload();
     showReason(reasonOf(answer));
     if (["expired", "reset"].includes(answer.reason)) join();
     else show("out");
@@ -147,7 +148,7 @@
   function showAnswer(answer) {
     lastAnswer = answer;
     if (byId("reason").textContent === text.reason_left) showReason(null);
-    if (answer.reason && answer.reason !== "left" && trip.form !== "repeated") showReason(reasonOf(answer));
+    if (answer.reason && answer.reason !== "left" && destination.form !== "repeated") showReason(reasonOf(answer));
     if (byId("message").textContent !== (answer.message ?? "")) {
       Object.assign(byId("message"), { textContent: answer.message ?? "", hidden: !answer.message });
     }
@@ -176,10 +177,10 @@
   document.addEventListener("visibilitychange", () => document.hidden || lookAgain());
 
   // From here on a reload is a GET of this page, and not the refused form again.
-  if (trip.form) history.replaceState(null, "", new URL(`wait?${trip.query}`, base));
+  if (destination.form) history.replaceState(null, "", new URL(`wait?${destination.query}`, base));
   // Someone who was turned away, as from a full line, and then sent here, has not given up.
-  const turnedAway = firstState === "out" && trip.ticketless && first.reason !== "left" && !trip.in_place;
+  const turnedAway = firstState === "out" && destination.ticketless && first.reason !== "left" && !destination.in_place;
   if (first.status !== "none") waitroom.resume(first);
-  else if (turnedAway && trip.form !== "from_elsewhere") join();
+  else if (turnedAway && destination.form !== "from_elsewhere") join();
   window.waitroomPageRuns = true;
 })();

@@ -5,7 +5,7 @@ from html import escape
 from secrets import token_hex
 
 
-class Stencil:
+class Prerendered:
     def __init__(self, render: Callable[..., str], blanks: Iterable[str]) -> None:
         mark = token_hex()
         parts = render(**{name: f"{mark}{name}{mark}" for name in blanks}).split(mark)

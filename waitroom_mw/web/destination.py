@@ -4,9 +4,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from waitroom_mw.queue.protocol import Reason
-from waitroom_mw.web.request import SAFE_METHODS, Request, local_url
-from waitroom_mw.web.standing import Standing
+from waitroom_mw.web.request import SAFE_METHODS, Request, Visitor, local_url
+from waitroom_mw.web.values import Answer
 
 # Each of these is the name of a text, the reasons after "reason_".
 _FORMS = ("unsent", "repeated", "from_elsewhere")
@@ -14,8 +13,8 @@ _REASONS = ("expired", "timed_out", "reset", "completed", "lost")
 _TICKET_COOKIE = re.compile(rb"\bwaitroom_[\w.-]+=\d\.")
 
 
-class Trip(NamedTuple):
-    """How the page was reached, and where it leads."""
+class Destination(NamedTuple):
+    """Where the wait page leads, and what it must say of how the visitor came to it."""
 
     next: str
     in_place: bool = False
@@ -32,50 +31,64 @@ class Trip(NamedTuple):
     """A visitor without JavaScript has asked the page not to reload itself."""
 
     def query(self) -> str:
-        """What the wait page's own address must carry. `trip_in_query` reads it."""
+        """What the wait page's own address must carry. `in_query` reads it."""
         form = {"unsent": 1} if self.form == "unsent" else {"form": self.form}
         rest = {"reason": self.reason, "ticketless": int(self.ticketless), **form}
         return urlencode({"next": self.next} | {name: value for name, value in rest.items() if value})
 
+    def wait_url(self, visitor: Visitor) -> str:
+        """The wait page's own address, from which it leads here."""
+        return visitor.endpoint_url(f"wait?{self.query()}")
 
-def trip_in_place(request: Request, standing: Standing) -> Trip:
+
+def in_place(request: Request, answer: Answer) -> Destination:
     """For a request that gets the wait page as its answer."""
     came_from = request.page_named_by(b"referer") if b"referer" in request.headers else None
     if request.method not in SAFE_METHODS:
-        return trip_back_to(came_from or request.url("/"), request, standing)
-    here, reason, looping = request.own_url, _reason(standing), False
-    if came_from == here and standing.issued and standing.earlier is None:  # a reload, yet a newcomer
+        return _back_to(came_from or request.url("/"), request, answer)
+    here, reason, looping = request.own_url, _reason(answer), False
+    if came_from == here and answer.issued and answer.reason is None:  # a reload, yet a newcomer
         reason, looping = ("lost", False) if sends_ticket_cookie(request) else (None, True)
-    return Trip(here, in_place=True, looping=looping, reason=reason, ticketless=standing.ticket is None)
+    return Destination(here, in_place=True, looping=looping, reason=reason, ticketless=answer.ticket is None)
 
 
-def trip_back_to(page: str, request: Request, standing: Standing) -> Trip:
+def where_library_waits(visitor: Visitor, answer: Answer) -> str:
+    """The address that the browser is to load, when a library's request is refused."""
+    # A library may keep a prefetch's answer for the click, and then it is the full load that joins.
+    if visitor.speculative or (visitor.library_navigates and not answer.live):
+        return visitor.own_url
+    page = None if visitor.library_navigates else visitor.sent_from
+    page = page or (visitor.own_url if visitor.method == "GET" else visitor.url("/"))
+    return _back_to(page, visitor, answer).wait_url(visitor)
+
+
+def _back_to(page: str, request: Request, answer: Answer) -> Destination:
     """For a request that cannot be reloaded, and goes on to the wait page's own address."""
     form = None
     if request.method not in SAFE_METHODS:
         # Another site's form may be a bank's, which reports a payment that has been made.
         form = "from_elsewhere" if request.cookies_withheld else "unsent"
-    return _updated(Trip(page, form=form, ticketless=standing.ticket is None), request, standing)
+    return _updated(Destination(page, form=form, ticketless=answer.ticket is None), request, answer)
 
 
-def trip_in_query(request: Request, standing: Standing) -> Trip:
+def in_query(request: Request, answer: Answer) -> Destination:
     """For the wait page's own address, and for its forms."""
     form = "unsent" if request.query("unsent") is not None else request.query("form")
     reason = request.query("reason")
     if request.method in SAFE_METHODS:
-        ticketless = request.query("ticketless") is not None and not standing.live
-        if standing.ticket is None and not ticketless and sends_ticket_cookie(request):
+        ticketless = request.query("ticketless") is not None and not answer.live
+        if answer.ticket is None and not ticketless and sends_ticket_cookie(request):
             reason = "lost"
     else:
-        ticketless = standing.ticket is None and standing.answer is not None
-    trip = Trip(
+        ticketless = answer.ticket is None and answer.status != "none"
+    destination = Destination(
         local_url(request.query("next")),
         form=form if form in _FORMS else None,
         reason=reason if reason in _REASONS else None,
         ticketless=ticketless,
         still=request.query("still") is not None,
     )
-    return _updated(trip, request, standing)
+    return _updated(destination, request, answer)
 
 
 def sends_ticket_cookie(request: Request) -> bool:
@@ -83,15 +96,15 @@ def sends_ticket_cookie(request: Request) -> bool:
     return bool(_TICKET_COOKIE.search(request.headers.get(b"cookie", b"")))
 
 
-def _updated(trip: Trip, request: Request, standing: Standing) -> Trip:
+def _updated(destination: Destination, request: Request, answer: Answer) -> Destination:
     """Add what the line has just said. A form after a completion may be the payment, so never lead back."""
-    if standing.earlier is None:
-        return trip
-    if trip.form and standing.earlier == Reason.COMPLETED:
-        trip = trip._replace(next=request.url("/"), form="repeated")
-    return trip._replace(reason=_reason(standing))
+    if answer.reason is None:
+        return destination
+    if destination.form and answer.reason == "completed":
+        destination = destination._replace(next=request.url("/"), form="repeated")
+    return destination._replace(reason=_reason(answer))
 
 
-def _reason(standing: Standing) -> str | None:
+def _reason(answer: Answer) -> str | None:
     """That the visitor left is not carried along, since it stops being true when they join."""
-    return None if standing.earlier in (None, Reason.LEFT) else Reason(standing.earlier).name.lower()
+    return None if answer.reason == "left" else answer.reason

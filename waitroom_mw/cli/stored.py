@@ -6,9 +6,11 @@ from waitroom_mw.errors import ConfigError
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.stores import redis_key
+from waitroom_mw.room.line import Line
 from waitroom_mw.room.room import Room
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
+from waitroom_mw.runtime.table import Table
 
 
 async def room_names(backend: Backend) -> list[str]:
@@ -21,29 +23,27 @@ async def room_names(backend: Backend) -> list[str]:
     return sorted({found[1] for key in keys if (found := re.search(r"\{(.+)\}:meta$", _text(key)))})
 
 
-async def stored_room(backend: Backend, name: str) -> Room:
+async def stored_room(backend: Backend, name: str) -> Room | Line:
     """The room, or with `{room}.{key}` the line, under the settings that its workers stored."""
     assert backend.redis
-    breaker = Breaker(backend.redis, "this command")
+    breaker, id = Breaker(backend.redis, "this command"), LineId.parse(name)
 
-    async def document(line: str) -> Document:
-        key = redis_key(backend, LineId.parse(line), "meta")
-        text = await breaker.call(lambda client: client.hget(key, "document"), key)
-        if not text:
-            raise ConfigError(f"no room {line!r} in namespace {backend.namespace!r}: has the app started?")
+    async def document(line: LineId) -> Document:
+        key = redis_key(backend, line, "meta")
+        if not (text := await breaker.call(lambda client: client.hget(key, "document"), key)):
+            raise ConfigError(
+                f"no room {str(line)!r} in namespace {backend.namespace!r}: has the app started?"
+            )
         return Document.load(_text(text))
 
-    whole, _, key = name.partition(".")
-    start = await document(whole)
-    keyed = Room(whole, paths=["/{key}"], key=lambda _: None, capacity=start.code.capacity)
-    room = keyed.attach(backend, start=start)
-    room.line.exchange.is_worker = False
-    if not key and not await room.table("lines").size():
-        room.lines = None
-    elif key:
-        await document(name)
-        return room[key]
-    return room
+    start = await document(LineId(id.room))
+    keyed = id.key or await Table(backend, breaker, id.room, "lines").size()
+    room = Room(
+        id.room, paths=["/{key}"], key=(lambda _: None) if keyed else None, capacity=start.code.capacity
+    )
+    room.attach(backend, "auto", start).line.client.exchange.is_worker = False
+    await document(id)
+    return room[id.key] if id.key else room
 
 
 def _text(value: bytes | str) -> str:

@@ -1,4 +1,4 @@
-"""Asking one of the app's functions about a visitor."""
+"""Calling one of the app's functions, such as `bypass`, with a visitor's request."""
 
 import inspect
 import logging
@@ -14,15 +14,15 @@ from waitroom_mw.web.request import Request
 logger = logging.getLogger("waitroom_mw")
 
 
-class Question:
-    """A function that raises, on a header that it did not expect say, answers None."""
+class Callback:
+    """If the function raises, the error is logged once and the result is None."""
 
     def __init__(self, option: str, function: Callable[[HTTPConnection], object], then: str) -> None:
         if not callable(function):
             raise options.bad(option, function, "use a function that takes the request")
         self._function, self._complaint = function, f"{option} raised. Such requests {then}"
 
-    async def about(self, request: Request, *, in_outage: object = None) -> object:
+    async def __call__(self, request: Request, *, in_outage: object = None) -> object:
         """The function's answer, or `in_outage` if it needs a session that cannot be loaded."""
         scope = request.scope
         if isinstance(scope.get("session"), Unavailable):

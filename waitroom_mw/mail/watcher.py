@@ -9,9 +9,9 @@ from itertools import accumulate, pairwise
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.events import Admitted, Completed, Event, Left, VisitEvent
-from waitroom_mw.mail.registry import CALLED, LEAD, Registration, Registry, key_of
-from waitroom_mw.queue.client import LineClient
-from waitroom_mw.queue.protocol import Ask, Gone, Intent, Location, Peek, Reason, Where
+from waitroom_mw.feature import LineId
+from waitroom_mw.mail.registry import CALLED, LEAD, Registration, Registry
+from waitroom_mw.room import Line
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.table import Table
 
@@ -37,8 +37,11 @@ class Absent:
         return self._sums[bisect_left(self._ranks, rank)]
 
 
-class Lookout:
-    """Every worker looks. A round reads only the front of a line and some samples, however long it is."""
+class TurnWatcher:
+    """Finds the registered visitors whose turn is near.
+
+    Every worker runs one. A round reads only the front of a line and some samples, however long it is.
+    """
 
     def __init__(self, registry: Registry, absent: Recent[str, Absent]) -> None:
         """It keeps `absent` up to date, by the name of the line."""
@@ -58,43 +61,43 @@ class Lookout:
             found = await asyncio.gather(*(self._registry.entries.get(it.visit_id) for it in ended))
             for event, registered in zip(ended, found, strict=True):
                 if registered:
-                    await self._registry.forget(key_of(event.room), event.visit_id)
+                    await self._registry.forget(LineId.parse(event.room).key, event.visit_id)
         except StoreUnavailableError:
             self._ended += ended
             raise
 
-    async def look(self) -> None:
+    async def watch(self) -> None:
         registry = self._registry
         rows = await registry.lines.rows(LINES_A_ROUND, skip=self._next_line)
         self._next_line = self._next_line + LINES_A_ROUND if len(rows) == LINES_A_ROUND else 0
         for key, _, mark in rows:
             with contextlib.suppress(ConfigError):  # the app no longer has this key
-                room, ranks = registry.line(key), registry.ranks(key)
+                line, ranks = registry.line(key), registry.ranks(key)
                 if size := await ranks.size():
-                    await room.line.refresh()
-                    room.line.view.estimator.excused = await registry.tally(key)
-                    self._absent.put(room.name, absent := await _sample(room.line, ranks, size))
-                    await self._call_the_front(key, room.line, absent)
+                    await line.refresh()
+                    line.excuse(await registry.tally(key))
+                    self._absent.put(line.name, absent := await _sample(line, ranks, size))
+                    await self._call_the_front(line, absent)
                 else:
-                    self._absent.pop(room.name, None)
+                    self._absent.pop(line.name, None)
                     await registry.lines.delete(key, expect=mark)
 
     async def seconds_left(self, it: Registration) -> int | None:
         """Until a registered visitor's turn: 0 if it has come, and None if that is not known."""
-        room = self._registry.line(it.key)
-        sight, absent = await _peek(room.line, it.visit_id, it.rank), self._absent.get(room.name) or Absent()
-        return _seconds_left(room.line, sight.ahead + absent.before_rank(it.rank))
+        line = self._registry.line(it.key)
+        place, absent = await line.locate(it.visit_id, it.rank), self._absent.get(line.name) or Absent()
+        return _seconds_left(line, place.ahead + absent.before_rank(it.rank))
 
-    async def _call_the_front(self, key: str, line: LineClient, absent: Absent) -> None:
-        ranks, count, seen = self._registry.ranks(key), 1, 0
+    async def _call_the_front(self, line: Line, absent: Absent) -> None:
+        ranks, count, seen = self._registry.ranks(line.id.key), 1, 0
         while seen < CALLS_A_ROUND and (rows := await ranks.rows(count, low=0)):
-            if not all(await asyncio.gather(*(self._settle(key, line, absent, row.key) for row in rows))):
+            if not all(await asyncio.gather(*(self._settle(line, absent, row.key) for row in rows))):
                 return
             count, seen = min(100, 4 * count), seen + len(rows)
 
-    async def _settle(self, key: str, line: LineClient, absent: Absent, visit_id: str) -> bool:
+    async def _settle(self, line: Line, absent: Absent, visit_id: str) -> bool:
         """Call a visitor whose turn is near, or forget one who has no more use for it. False if neither."""
-        registry = self._registry
+        registry, key = self._registry, line.id.key
         it = await registry.get(visit_id)
         ahead = await _present_ahead(line, it) if it else None
         if it is None or ahead is None:
@@ -108,30 +111,28 @@ class Lookout:
         return True
 
 
-async def _present_ahead(line: LineClient, it: Registration) -> int | None:
+async def _present_ahead(line: Line, it: Registration) -> int | None:
     """None if the visitor no longer waits."""
-    sight, answer = await asyncio.gather(
-        _peek(line, it.visit_id, it.rank), line.send(Ask(it.visit_id, Intent.LOOK, it.order, it.rank))
+    place, ended = await asyncio.gather(
+        line.locate(it.visit_id, it.rank), line.has_ended(it.visit_id, it.order, it.rank)
     )
-    forgotten = answer == Gone(Reason.EXPIRED)  # by the line, which is why this feature vouches for it
-    over = isinstance(answer, Gone) and not (forgotten and line.settings.retention)
-    return None if over or sight.where in (Where.HOLDING, Where.LAPSED) else sight.ahead
+    return None if ended or place.state in ("inside", "lapsed") else place.ahead
 
 
-def _seconds_left(line: LineClient, ahead: int) -> int | None:
+def _seconds_left(line: Line, ahead: int) -> int | None:
     if line.phase != "open":
         return 0 if line.phase == "everyone" else None
-    has_slot = ahead < line.settings.capacity - line.view.snapshot.active
+    has_slot = ahead < line.settings.capacity - line.last_status().active
     waits_for_the_rate = ahead and line.settings.admit_per_minute
-    return 0 if has_slot and not waits_for_the_rate else line.view.estimator.eta(ahead + 1)
+    return 0 if has_slot and not waits_for_the_rate else line.eta(ahead + 1)
 
 
-async def _sample(line: LineClient, ranks: Table, size: int) -> Absent:
+async def _sample(line: Line, ranks: Table, size: int) -> Absent:
     async def one(start: int, end: int) -> list[tuple[int, int, int]]:
         for visit_id, score, _ in await ranks.rows(1, skip=(start + end) // 2):
-            sight = await _peek(line, visit_id, score % CALLED)
-            if sight.where in (Where.AWAY, Where.NOWHERE) and line.settings.retention:
-                return [(sight.ahead, score % CALLED, end - start)]
+            place = await line.locate(visit_id, score % CALLED)
+            if place.state in ("away", "unknown") and line.settings.retention:
+                return [(place.ahead, score % CALLED, end - start)]
         return []
 
     found = await asyncio.gather(*(one(start, end) for start, end in pairwise(_strides(size))))
@@ -144,10 +145,3 @@ def _strides(size: int) -> Iterator[int]:
         yield index
         index += 1 + int(index * STRIDE)
     yield size
-
-
-async def _peek(line: LineClient, visit_id: str, rank: int) -> Location:
-    sight = await line.send(Peek(visit_id, rank))
-    if not isinstance(sight, Location):
-        raise StoreUnavailableError("Redis is unavailable to the line")
-    return sight

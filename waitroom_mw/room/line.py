@@ -1,0 +1,248 @@
+"""One line, as operators and features use it."""
+
+import asyncio
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
+
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue import pacing
+from waitroom_mw.queue.client import LineClient
+from waitroom_mw.queue.document import Change, Document, Phase
+from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.protocol import (
+    Ask,
+    End,
+    Gone,
+    Intent,
+    Location,
+    Pass,
+    Peek,
+    Reason,
+    Result,
+    Wait,
+    Where,
+)
+from waitroom_mw.queue.settings import NAMES, Settings
+from waitroom_mw.room.directory import TAG, tag_of
+from waitroom_mw.room.options import RoomConfig
+from waitroom_mw.room.status import Status, VisitStatus
+from waitroom_mw.room.storage import Storage
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.signing import new_id
+
+LONGEST_MESSAGE = 500
+
+
+class Place(NamedTuple):
+    """Where a visit is, and how many present visitors are ahead of it."""
+
+    state: Literal["unknown", "present", "away", "inside", "lapsed"]
+    ahead: int
+
+
+_STATES: Mapping[int, Literal["present", "away", "inside", "lapsed"]] = {
+    Where.PRESENT: "present",
+    Where.AWAY: "away",
+    Where.HOLDING: "inside",
+    Where.LAPSED: "lapsed",
+}
+
+
+class Line:
+    """A room's own line, or the line of one of its keys. `Room` describes the operations that both have."""
+
+    def __init__(self, id: LineId, config: RoomConfig, storage: Storage, client: LineClient) -> None:
+        self.id, self.name = id, str(id)
+        self.title = config.title_of(id.key)
+        self.config, self.storage, self.client = config, storage, client
+        self.table = storage.table
+        """Rows that expire, by the name of their table. All the lines of a room share each table."""
+
+    def __repr__(self) -> str:
+        return f"Line({self.name!r})"
+
+    @property
+    def entrance(self) -> str:
+        """The first of the room's paths, with the line's key for any parameter."""
+        key, shape = self.id.key, self.config.paths[0].shape
+        return "/" + quote("/".join(it or key for it in (shape if key else takewhile(bool, shape))))
+
+    # What this worker last saw
+
+    @property
+    def settings(self) -> Settings:
+        return self.client.settings
+
+    @property
+    def phase(self) -> Phase:
+        """The operator's mode, or what the times of opening and closing make of it."""
+        return self.client.phase
+
+    @property
+    def adjusted(self) -> Mapping[str, Any]:
+        """The settings that features have set with `adjust`."""
+        return self.client.document.automatic
+
+    @property
+    def offline(self) -> bool:
+        return self.client.offline
+
+    @property
+    def latest_order(self) -> int:
+        """An order that no ticket issued so far comes after."""
+        return self.client.view.snapshot.stamp
+
+    @property
+    def last_reset(self) -> int:
+        """The order up to which a reset has ended all tickets."""
+        return self.client.view.snapshot.floor
+
+    def eta(self, position: int) -> int | None:
+        """Seconds until this position is admitted, or None if nothing measured says so."""
+        return self.client.view.eta(position)
+
+    def now(self) -> float:
+        """Seconds since the Unix epoch, by the store's clock."""
+        return self.client.view.seconds()
+
+    def last_status(self) -> Status:
+        return Status.of(self.name, self.client)
+
+    async def refresh(self) -> None:
+        """Ask the store again, unless this worker has just heard from it."""
+        await self.client.refresh()
+
+    def new_visit_id(self) -> str:
+        """In the line of a key it starts with the key's tag, by which `Room.release` finds the line."""
+        return tag_of(self.id.key) + new_id()[TAG:] if self.id.key else new_id()
+
+    # Operations
+
+    async def status(self) -> Status:
+        await self.client.sync()
+        self._require_store()
+        return self.last_status()
+
+    async def set(self, /, **settings: Any) -> None:
+        await self._edit(lambda document: {"overrides": {**document.overrides, **settings}})
+
+    async def revert(self, *names: str) -> None:
+        options.only(names, NAMES, "setting")
+        kept = {*NAMES} - {*(names or NAMES)}
+        await self._edit(
+            lambda it: {"overrides": {name: it.overrides[name] for name in kept & {*it.overrides}}}
+        )
+
+    async def pause(self) -> None:
+        await self._edit(lambda _: {"mode": "paused", "closed_message": None})
+
+    async def resume(self) -> None:
+        await self._edit(lambda _: {"mode": "open", "closed_message": None})
+
+    async def close(self, message: str | None = None) -> None:
+        await self._edit(lambda _: {"mode": "closed", "closed_message": _checked(message)})
+
+    async def admit_everyone(self) -> None:
+        await self._edit(lambda _: {"mode": "everyone", "closed_message": None})
+
+    async def announce(self, message: str | None) -> None:
+        await self._edit(lambda _: {"message": _checked(message)})
+
+    async def reset(self) -> None:
+        await self.client.flush()
+        seen = self.client.view.snapshot
+        change = Change(seen.time / 1000, "reset", seen.active + seen.waiting + seen.away, 0)
+        await self.client.configure(lambda document: document.logged(change), reset=True)
+
+    async def lookup(self, visit_id: str) -> VisitStatus:
+        if not is_visit_id(visit_id):
+            return _ended(visit_id, None)
+        place, result = await asyncio.gather(
+            self.locate(visit_id, 0), self.client.send(Ask(visit_id, Intent.LOOK))
+        )
+        if isinstance(result, Pass):
+            return VisitStatus(
+                id=visit_id, state="inside", expires_in=pacing.expires_in(self.settings, result)
+            )
+        if place.state == "unknown":
+            return _ended(visit_id, result)
+        return VisitStatus(
+            id=visit_id, state=place.state, position=place.ahead + 1 if place.state == "present" else None
+        )
+
+    async def release(self, visit_id: str | None) -> None:
+        if visit_id and is_visit_id(visit_id):
+            result = await self.client.send(End(visit_id, Reason.COMPLETED))
+            if isinstance(result, Wait) and not self.client.offline:
+                await self.client.send(End(visit_id, Reason.LEFT))
+
+    async def end_visit(self, visit_id: str) -> VisitStatus:
+        result = await self.client.require(End(visit_id, Reason.COMPLETED)) if is_visit_id(visit_id) else None
+        if isinstance(result, Wait):
+            result = await self.client.require(End(visit_id, Reason.LEFT))
+        return _ended(visit_id, result)
+
+    async def adjust(self, **settings: Any) -> None:
+        """For a feature: set values on top of the code's. An operator's overrides still win."""
+        await self.client.configure(
+            lambda it: dataclasses.replace(it, automatic={**it.automatic, **settings})
+        )
+
+    # For features
+
+    async def locate(self, visit_id: str, rank: int) -> Place:
+        """Find a visit, and count the present visitors ahead of its rank."""
+        found = await self.client.send(Peek(visit_id, rank))
+        if not isinstance(found, Location):
+            raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
+        return Place(_STATES.get(found.where, "unknown"), found.ahead)
+
+    async def rank_behind(self, rank: int, places: int) -> int:
+        """The rank of the present visitor so many places behind a rank, or 0 if none is known."""
+        found = await self.client.send(Peek("", rank, places))
+        return found.behind if isinstance(found, Location) else 0
+
+    async def has_ended(self, visit_id: str, order: int, rank: int) -> bool:
+        """Whether a visit is over for good, so that no feature can keep its place."""
+        result = await self.client.send(Ask(visit_id, Intent.LOOK, order, rank))
+        restorable = result == Gone(Reason.EXPIRED) and self.settings.retention
+        return isinstance(result, Gone) and not restorable
+
+    def excuse(self, visitors: int) -> None:
+        """Tell the estimate how many have said, since the last reset, that they will be back."""
+        self.client.view.estimator.excused = visitors
+
+    async def _edit(self, parts: Callable[[Document], Mapping[str, Any]]) -> None:
+        await self.client.flush()  # a value is checked against the settings in force
+        self._require_store()
+        await self.client.configure(lambda document: document.edited(self.now(), **parts(document)))
+
+    def _require_store(self) -> None:
+        if self.client.offline:
+            raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
+
+
+def is_visit_id(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch(r"[0-9a-f]{22}", text) is not None
+
+
+def _ended(visit_id: str, result: Result | None) -> VisitStatus:
+    if isinstance(result, Gone) and result.reason in (Reason.COMPLETED, Reason.LEFT):
+        return VisitStatus(id=visit_id, state="left" if result.reason == Reason.LEFT else "completed")
+    return VisitStatus(id=visit_id, state="unknown")
+
+
+def _checked(message: object) -> str | None:
+    if message is None:
+        return None
+    if (
+        not isinstance(message, str)
+        or len(message) > LONGEST_MESSAGE
+        or re.search("[\ud800-\udfff]", message)
+    ):
+        raise options.bad("message", str(message)[:40], f"use text of up to {LONGEST_MESSAGE} characters")
+    return message.strip() or None

@@ -1,0 +1,230 @@
+"""The lines of one room on one store.
+
+Every room has a line of its own, which carries the room's settings. In a plain room the visitors stand in
+it. In a room with `key` they stand in the lines of their keys, which are made when needed, are silent
+while idle, and are removed when no worker has used them for long.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.events import Outage
+from waitroom_mw.queue.client import LineClient
+from waitroom_mw.queue.document import Document
+from waitroom_mw.queue.exchange import FORGET_AFTER
+from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.outage import OnOutage
+from waitroom_mw.queue.protocol import Call, Reply, Totals
+from waitroom_mw.queue.stores import RedisStore
+from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
+from waitroom_mw.room.line import Line, is_visit_id
+from waitroom_mw.room.listeners import Listeners, events_in
+from waitroom_mw.room.options import RoomConfig
+from waitroom_mw.room.status import LineStatus, Status
+from waitroom_mw.room.storage import Storage
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.breaker import Breaker
+from waitroom_mw.runtime.lru import Recent
+
+KEY = re.compile(r"[A-Za-z0-9_-]{1,64}")
+SWEEP_INTERVAL = 10
+NOTE_USE_EVERY = 300
+TIDY_EVERY = 60
+AT_ONCE = 8
+RELEASES = 10_000
+
+
+class Lines:
+    def __init__(
+        self, config: RoomConfig, listeners: Listeners, backend: Backend, on_outage: OnOutage, start: Document
+    ) -> None:
+        self.config = config
+        self.storage = Storage(backend, config.name)
+        self._listeners, self._on_outage = listeners, on_outage
+        self.own = self._open("", start)
+        self.by_key: Recent[str, Line] = Recent(MOST_LINES)
+        self._directory = Directory(self.storage.table)
+        self._published: Recent[str, int] = Recent(MOST_LINES)  # key: the stamp of what was published
+        self._releases: deque[str] = deque(maxlen=RELEASES)  # visits whose line was not found in an outage
+        self._tidied_at: float | None = None
+        if breaker := self.storage.breaker:
+            breaker.on_change = lambda down: listeners.tell(
+                Outage(room=config.name, at=backend.clock.time(), over=not down)
+            )
+
+    def __iter__(self) -> Iterator[Line]:
+        """The lines that this worker has in memory."""
+        return iter([self.own, *self.by_key.values()])
+
+    def get(self, key: str) -> Line:
+        """The line of a key, or without one the room's own."""
+        if not key:
+            return self.own
+        line = self.by_key.get(key) or self._make(key)
+        self.by_key.put(key, line)
+        line.client.exchange.inherit(self.own.client.document)
+        return line
+
+    async def exists(self, key: str) -> bool:
+        return key in self.by_key or await self._directory.has(key)
+
+    def report_events(self) -> None:
+        """Nothing is spent on events until somebody listens."""
+        for line in self:
+            self._observe(line)
+
+    # Over all lines
+
+    async def status(self) -> Status:
+        status = await self.own.status()
+        if not self.config.key:
+            return status
+        listed, removed = await self._listed(), await self._directory.removed_totals()
+        lines = {key: figures for key, (figures, _) in listed.items()}
+        sums = LineStatus(*map(sum, zip(LineStatus(0, 0, 0, 0), *lines.values(), strict=True)))
+        totals = Totals(*map(sum, zip(removed, *(totals for _, totals in listed.values()), strict=True)))
+        rate = totals.completed / totals.ended if totals.completed and totals.ended else None
+        return dataclasses.replace(
+            status, **sums._asdict(), eta=None, completion_rate=rate, totals=totals, lines=lines
+        )
+
+    async def reset(self) -> None:
+        for key in dict.fromkeys([*self.by_key, *await self._listed(), ""]):
+            await self.get(key).reset()
+        if self.config.key:
+            await self._directory.reset()
+
+    async def find(self, visit_id: str) -> Line:
+        """The line of a visit, else the room's own. If the id names no line, those in use are asked."""
+        if not self.config.key or not is_visit_id(visit_id):
+            return self.own
+        await self._publish()
+        if (key := await self._directory.key_of(visit_id[:TAG])) and await self._knows(key, visit_id):
+            return self.get(key)
+        for key, (figures, _) in (await self._listed()).items():
+            if (figures.active or figures.waiting or figures.away) and await self._knows(key, visit_id):
+                return self.get(key)
+        return self.own
+
+    async def release(self, visit_id: str) -> None:
+        try:
+            await (await self.find(visit_id)).release(visit_id)
+        except StoreUnavailableError:
+            if key := next((it for it in self.by_key if tag_of(it) == visit_id[:TAG]), None):
+                await self.get(key).release(visit_id)
+            else:
+                self._releases.append(visit_id)
+
+    # Behind the requests
+
+    @property
+    def idle(self) -> bool:
+        return self.own.client.idle and not self.by_key
+
+    async def sync(self) -> None:
+        """Polls sweep a key's line and keep it fresh, so it needs a call of its own only for what is left."""
+        own, due = self.own.client, []
+        await own.sync()
+        for client in (line.client for line in self.by_key.values()):
+            client.exchange.inherit(own.document)
+            unheard_for = own.clock.monotonic() - client.passes.heard_at
+            if client.has_unsent or (client.inhabited and unheard_for > SWEEP_INTERVAL):
+                due.append(client)
+        for start in range(0, len(due), AT_ONCE):
+            await asyncio.gather(*(client.sync() for client in due[start : start + AT_ONCE]))
+        await self._publish()
+        for _ in range(0 if own.offline else len(self._releases)):
+            await self.release(self._releases.popleft())
+
+    async def tidy(self) -> None:
+        """Forget the lines that this worker has not used for long, and remove those that no worker has."""
+        now, directory = self.own.now(), self._directory
+        if self._tidied_at is None:  # a worker of release 0.1.0 lists a line, but notes no use
+            await asyncio.gather(
+                *(directory.note_use(key, now, expect="") for key in await directory.lines())
+            )
+        elif now < self._tidied_at + TIDY_EVERY:
+            return
+        self._tidied_at = now
+        for key, line in list(self.by_key.items()):
+            if line.client.idle and 0 < line.client.view.snapshot.time / 1000 < now - FORGET_AFTER:
+                del self.by_key[key]
+        while keys := await directory.claim_unused(AT_ONCE, now):
+            await asyncio.gather(*map(self._remove, keys))
+
+    async def keep_holders(self) -> None:
+        """From another thread, while the event loop is blocked."""
+        backend = self.storage.backend
+        assert backend.redis
+        breaker = Breaker(backend.redis, f"the holders of a blocked worker in {self.config.name!r}")
+        for line in self:
+            await line.client.keep_holders(RedisStore(backend, breaker, line.id))
+
+    def _make(self, key: str) -> Line:
+        if not KEY.fullmatch(key):
+            raise options.bad("key", key[:80], "use up to 64 letters, digits, hyphens and underscores")
+        parent = self.own.client
+        line = self._open(
+            key, Document(parent.exchange.own.code.changed({"capacity": self.config.capacity_of(key)}))
+        )
+        line.client.parent, line.client.exchange.is_worker = parent, parent.exchange.is_worker
+        return line
+
+    def _open(self, key: str, start: Document) -> Line:
+        id, storage = LineId(self.config.name, key), self.storage
+        line = Line(
+            id,
+            self.config,
+            storage,
+            LineClient(storage.store(id), start, storage.backend.clock, self._on_outage),
+        )
+        self._observe(line)
+        return line
+
+    def _observe(self, line: Line) -> None:
+        if self._listeners:
+            line.client.observer = functools.partial(self._tell_events, line)
+
+    def _tell_events(self, line: Line, call: Call, reply: Reply) -> None:
+        for event in events_in(line.name, call, reply, line.client.passes):
+            self._listeners.tell(event)
+
+    async def _knows(self, key: str, visit_id: str) -> bool:
+        try:
+            return (await self.get(key).lookup(visit_id)).state != "unknown"
+        except ConfigError:  # the app no longer has this key
+            return False
+
+    async def _listed(self) -> dict[str, tuple[LineStatus, Totals]]:
+        await self._publish()
+        return await self._directory.lines() if self.config.key else {}
+
+    async def _publish(self) -> None:
+        """List what this worker has seen of its lines. While the store refuses that, it is left for later."""
+        writes, stamps = [], {}
+        for key, line in self.by_key.items():
+            seen, before = line.client.view.snapshot, self._published.get(key, 0)
+            if seen.stamp > before:
+                stamps[key] = seen.stamp
+                figures = LineStatus(seen.active, seen.waiting, seen.away, line.settings.capacity)
+                writes.append(self._directory.publish(key, figures, line.client.view.totals))
+                if seen.stamp // 1e6 // NOTE_USE_EVERY != before // 1e6 // NOTE_USE_EVERY:
+                    writes.append(self._directory.note_use(key, seen.time / 1000))
+        with contextlib.suppress(StoreUnavailableError):
+            await asyncio.gather(*writes)
+            for key, stamp in stamps.items():
+                self._published.put(key, stamp)
+
+    async def _remove(self, key: str) -> None:
+        with contextlib.suppress(ConfigError):  # the app may have this key again some day
+            client = self._make(key).client
+            await client.sync()
+            if await client.exchange.remove():
+                await self._directory.remove(key, client.view.totals)

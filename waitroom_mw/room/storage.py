@@ -1,0 +1,34 @@
+"""Where one room keeps its lines and its features' tables: in Redis, or in this process."""
+
+from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.machine import Machine
+from waitroom_mw.queue.stores import EmbeddedStore, RedisStore, Store
+from waitroom_mw.room.traffic import Traffic
+from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.breaker import Breaker
+from waitroom_mw.runtime.table import Table
+
+
+class Storage:
+    def __init__(self, backend: Backend, room: str) -> None:
+        self.backend = backend
+        self.breaker = Breaker(backend.redis, f"room {room!r}") if backend.redis else None
+        self.traffic: Traffic | None = None
+        """None until a feature asks for it, since measuring costs each request a little."""
+        self._room = room
+        self._machines: dict[LineId, Machine] = {}
+        self._tables: dict[str, Table] = {}
+
+    def store(self, line: LineId) -> Store:
+        if self.breaker:
+            return RedisStore(self.backend, self.breaker, line)
+        return EmbeddedStore(self.backend.clock, self._machines, line)
+
+    def table(self, name: str) -> Table:
+        if name not in self._tables:
+            self._tables[name] = Table(self.backend, self.breaker, self._room, name)
+        return self._tables[name]
+
+    def measure_traffic(self) -> Traffic:
+        self.traffic = self.traffic or Traffic(self.table("traffic"), self.table("silent-pages"))
+        return self.traffic

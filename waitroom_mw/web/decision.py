@@ -1,0 +1,214 @@
+"""Deciding what a request gets. Nothing here sends anything."""
+
+import contextlib
+from typing import NamedTuple, TypeAlias
+
+from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue.protocol import End, Reason
+from waitroom_mw.web import admission, destination, injection, resources
+from waitroom_mw.web.admission import ACT, LOOK, POLL
+from waitroom_mw.web.destination import Destination
+from waitroom_mw.web.guard import Guard, Route
+from waitroom_mw.web.request import SAFE_METHODS, Visitor
+from waitroom_mw.web.values import Admit, Answer, Arrival, Notice, Response
+from waitroom_mw.web.visit import remember_referer
+
+
+class Refuse(NamedTuple):
+    """Answer in the app's stead: with the wait page, or as the client can take it."""
+
+    answer: Answer
+    destination: Destination | None = None
+    """Where the page leads, if it stands at its own address."""
+
+
+class Reload(NamedTuple):
+    """Have the browser itself ask for the page, in place of a library or a prefetch."""
+
+    answer: Answer | None
+
+
+Decision: TypeAlias = Admit | Refuse | Reload | Answer | Notice | Response | None
+"""None lets the request through untouched."""
+
+ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
+RECEIPT_FOR = 30  # seconds after a completion in which any GET passes without a slot
+COMPLETE_ON_FOR = 3600  # and in which those of `complete_on` paths do
+MOST_RECEIPTS = 50
+
+
+async def decide(route: Route, visitor: Visitor) -> Decision:
+    guard, ticket = route.guard, visitor.ticket
+    if route.endpoint is not None:
+        if route.endpoint in ACTIONS and visitor.method == "POST":
+            return await _act(guard, visitor, route.endpoint)
+        return await _other_endpoint(guard, visitor, route.endpoint)
+    if visitor.method == "OPTIONS":
+        return None
+
+    decision: Decision
+    if not route.gated:
+        decision = Admit(visitor, ticket, holds_slot=False)
+    elif guard.bypass and await guard.bypass(visitor):
+        decision = Admit(visitor, None, holds_slot=False)
+    elif (
+        ticket
+        and not (visitor.proof and visitor.proof.held_since)
+        and guard.client.passes.holds(ticket.id, not visitor.speculative)
+    ):
+        decision = Admit(visitor, ticket)  # the common case, which needs no round trip
+    elif not isinstance(decision := await _ask_the_line(route, visitor), Admit):
+        return decision
+
+    if route.gated and decision.ticket:
+        for before_request in guard.hooks.before_request:
+            try:
+                if refusal := await before_request(visitor, decision.ticket):
+                    return refusal
+            except StoreUnavailableError:
+                continue  # holders stay in during an outage
+    if (visitor.may_be_page or route.completes or route.completes_too) and _must_reload(route, decision):
+        return Reload(decision.answer)
+    return decision
+
+
+# Protected paths
+
+
+async def _ask_the_line(route: Route, visitor: Visitor) -> Admit | Refuse | Notice:
+    guard, speculative = route.guard, visitor.speculative
+    answer = await admission.check(guard, visitor, LOOK if speculative else ACT)
+    if answer.status == "pass":
+        await admission.end_hold_if_back(visitor, answer)
+        return Admit(visitor, answer.ticket, answer=answer)
+    if answer.reason == "completed":
+        if await _may_see_receipt(route, visitor, answer):
+            return Admit(visitor, answer.ticket, holds_slot=False)
+        if visitor.method not in SAFE_METHODS and answer.ended_ago < (
+            COMPLETE_ON_FOR if visitor.wants_html else RECEIPT_FOR
+        ):
+            return Refuse(answer)  # it may be the payment again, by a double click or a reload
+    if answer.live or speculative or visitor.method == "WEBSOCKET":
+        return Refuse(answer)
+    return await _welcome(guard, visitor, answer)
+
+
+async def _welcome(guard: Guard, visitor: Visitor, earlier: Answer) -> Admit | Refuse | Notice:
+    """Put a newcomer in line."""
+    referer, referer_cookie = remember_referer(visitor)
+    if visitor.ticket is None and visitor.method == "GET" and visitor.wants_html and visitor.may_hide_ticket:
+        # When a page of ours repeats the navigation, a Strict cookie comes with it.
+        text, here = visitor.text, visitor.own_url
+        headers = [(b"refresh", f"0; url={here}".encode()), *referer_cookie]
+        notice = Notice(text["challenge_heading"], button=text["continue"], action=here, link=True)
+        return notice._replace(status=guard.site.wait_status, headers=headers)
+
+    answer = await _join(guard, visitor, earlier)
+    without_cookie = answer.live and not answer.cookies and not visitor.from_trusted_origin
+    if answer.status == "pass" and without_cookie:
+        return Admit(visitor, answer.ticket, once=True)
+    if without_cookie and answer.ticket:
+        await guard.client.send(End(answer.ticket.id, Reason.LEFT))
+        guard.warn_once(
+            "cross-site",
+            "Refused a cross-site %s to %r, which browsers send without our cookie. If a payment "
+            "provider returns visitors there, add the path to the room's exclude",
+            visitor.method,
+            visitor.scope["path"][:200],
+        )
+        return Refuse(Answer("none"))
+    answer.cookies = [*answer.cookies, *referer_cookie]
+    if answer.status == "pass":
+        return Admit(visitor, answer.ticket, answer=answer, referer=referer)
+    return Refuse(answer)
+
+
+async def _may_see_receipt(route: Route, visitor: Visitor, answer: Answer) -> bool:
+    """The store counts these requests over all workers. In an outage each worker counts for itself."""
+    lasts, served = COMPLETE_ON_FOR if route.completes else RECEIPT_FOR, route.guard.receipts_served
+    if not visitor.ticket or visitor.method not in SAFE_METHODS or answer.ended_ago >= lasts:
+        return False
+    served.put(id := visitor.ticket.id, count := served.get(id, 0) + 1)
+    if count <= MOST_RECEIPTS:
+        with contextlib.suppress(StoreUnavailableError):
+            count = await visitor.line.table("receipts").add(id, 1, COMPLETE_ON_FOR, MOST_RECEIPTS)
+    return count <= MOST_RECEIPTS
+
+
+def _must_reload(route: Route, admit: Admit) -> bool:
+    visitor = admit.visitor
+    if (
+        ((route.completes and admit.ticket) or route.completes_too)
+        and visitor.method == "GET"
+        and visitor.speculative
+    ):
+        return True  # or hovering over a link would complete the visit
+    if not (admit.holds_slot and visitor.library_navigates and injection.is_on(visitor)):
+        return False
+    if injection.takes_tag(visitor):
+        return False
+    if visitor.sent_from is None:  # a referrer policy hides the open page
+        return bool(admit.answer and admit.answer.issued)
+    return not visitor.from_protected_page
+
+
+# Our endpoints
+
+
+async def _act(guard: Guard, visitor: Visitor, action: str) -> Decision:
+    if action in ("complete", "leave"):
+        if visitor.from_foreign_origin:
+            return Response.error(403, "this origin is not in allow_origins")
+        answer = await admission.end(guard, visitor, Reason.LEFT if action == "leave" else Reason.COMPLETED)
+    else:
+        is_activity = action == "alive" and guard.client.settings.heartbeat is not None
+        if is_activity and (traffic := guard.line.storage.traffic):
+            traffic.heartbeats += 1
+        answer = await admission.check(guard, visitor, ACT if is_activity else POLL)
+        # A foreign page can get neither the cookie nor the answer, so its ticket would be wasted.
+        if (
+            action == "join"
+            and not answer.live
+            and not (visitor.cookies_withheld and visitor.from_foreign_origin)
+        ):
+            answer = await _join(guard, visitor, answer)
+
+    if not visitor.scope.get("query_string") or visitor.query("next") is None:
+        return answer
+    leads_to = destination.in_query(visitor, answer)  # this is one of the wait page's own forms
+    if answer.ticket is None and answer.status != "none":
+        return Refuse(answer, leads_to)
+    return Response.redirect(leads_to.wait_url(visitor), answer.cookies)
+
+
+async def _other_endpoint(guard: Guard, visitor: Visitor, name: str) -> Decision:
+    if visitor.method == "WEBSOCKET":
+        return Response.error(404, "no such endpoint")
+    if visitor.method == "OPTIONS":
+        return resources.PREFLIGHT
+    if name in guard.hooks.endpoints:
+        try:
+            return await guard.hooks.endpoints[name](visitor)
+        except StoreUnavailableError:
+            return Response.error(503, "the waiting room's store is unavailable")
+    if name in ACTIONS:
+        return Response.error(405, "use POST", [(b"allow", b"POST")])
+    if name != "wait" and name not in resources.BY_NAME:
+        return Response.error(404, "no such endpoint")
+    if visitor.method not in SAFE_METHODS:
+        return Response.error(405, "use GET", [(b"allow", b"GET, HEAD")])
+    if name != "wait":
+        return resources.BY_NAME[name](visitor)
+
+    # The wait page at an address of its own, for what cannot be reloaded: a POST, or a library's request.
+    answer = await admission.check(guard, visitor, LOOK if visitor.speculative else POLL)
+    leads_to = destination.in_query(visitor, answer)
+    return (
+        Response.redirect(leads_to.next, answer.cookies)
+        if answer.status == "pass"
+        else Refuse(answer, leads_to)
+    )
+
+
+async def _join(guard: Guard, visitor: Visitor, earlier: Answer) -> Answer:
+    return await admission.join(guard, Arrival(visitor, earlier, guard.line.new_visit_id()))

@@ -1,0 +1,66 @@
+"""What serves one line on the wire: its cookies, its page and its features."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from waitroom_mw.room import Line
+from waitroom_mw.runtime.lru import Recent
+from waitroom_mw.web.callback import Callback
+from waitroom_mw.web.page import Page
+from waitroom_mw.web.request import Visitor
+from waitroom_mw.web.site import Site
+from waitroom_mw.web.tickets import Ticket, Tickets
+from waitroom_mw.web.values import Answer, Arrival, Notice, Response
+
+logger = logging.getLogger("waitroom_mw")
+
+Proceed: TypeAlias = Callable[[], Awaitable[Answer]]
+Endpoint: TypeAlias = Callable[[Visitor], Awaitable[Answer | Notice | Response]]
+
+RECEIPTS = 10_000
+MOST_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The methods that a room's features override, by name. `Feature` describes each."""
+
+    endpoints: Mapping[str, Endpoint]
+    join: Sequence[Callable[[Arrival, Proceed], Awaitable[Answer]]]
+    before_request: Sequence[Callable[[Visitor, Ticket], Awaitable[Notice | Response | None]]]
+    unseal: Sequence[Callable[[int], int]]
+    keeps_place: Sequence[Callable[[Line, Ticket], Awaitable[bool]]]
+    expected_back: Sequence[Callable[[Line, int], int]]
+    wait_fields: Sequence[Callable[[Line, int | None], Mapping[str, Any]]]
+    page_html: Sequence[Callable[[Mapping[str, Any], str, str], str]]
+
+
+class Guard:
+    def __init__(self, line: Line, site: Site, page: Page, hooks: Hooks) -> None:
+        self.line, self.client, self.site, self.page, self.hooks = line, line.client, site, page, hooks
+        self.tickets = Tickets(site, line.id)
+        self.visitor_parts = line, site, self.tickets, page.languages
+        """What a Visitor is made with, after the request itself."""
+        bypass = line.config.given.get("bypass")
+        self.bypass = bypass and Callback(f"The bypass of Room({line.id.room!r})", bypass, "wait in line")
+        self.receipts_served: Recent[str, int] = Recent(RECEIPTS)
+        self._warned: set[str] = set()
+
+    def warn_once(self, topic: str, message: str, *arguments: object) -> None:
+        if topic not in self._warned and len(self._warned) < MOST_WARNINGS:
+            self._warned.add(topic)
+            logger.warning(message, *arguments)
+
+
+class Route(NamedTuple):
+    """What a path means for one line."""
+
+    guard: Guard
+    endpoint: str | None = None
+    """The name of one of our endpoints. None stands for a path of the app."""
+    gated: bool = True
+    completes: bool = False
+    completes_too: Sequence[Guard] = ()
+    """The lines of other rooms whose `complete_on` has the path."""

@@ -1,0 +1,47 @@
+"""What our scripts and pages fetch from a line, other than an answer. None of it changes anything."""
+
+import functools
+from collections.abc import Callable
+
+from waitroom_mw.web.assets import ASSETS, SCRIPT_TEXTS
+from waitroom_mw.web.destination import sends_ticket_cookie
+from waitroom_mw.web.request import Visitor
+from waitroom_mw.web.values import JSON, Response, to_json
+
+PREFLIGHT = Response(
+    200,
+    b"",
+    [
+        (b"access-control-allow-methods", b"POST"),
+        (b"access-control-allow-headers", b"Waitroom-Ticket, Waitroom-Solution, Content-Type"),
+        (b"access-control-max-age", b"7200"),
+    ],
+    cors=True,
+)
+
+
+def _script_setup(visitor: Visitor) -> Response:
+    """The room's paths, and the texts of the heartbeat script's notices in the visitor's language."""
+    room = visitor.line.config
+    setup = {
+        "root": visitor.root,
+        "paths": [prefix.shape for prefix in room.paths],
+        "exclude": [prefix.shape for prefix in room.exclude],
+        "expiry_notice": room.expiry_notice,
+        "language": visitor.languages.choose(visitor.headers),
+        "text": {
+            name: it
+            for name, it in visitor.text.items()
+            if name in SCRIPT_TEXTS or name.startswith("reason_")
+        },
+    }
+    # Every admitted page asks for it, so the browser keeps it for about a visit.
+    caching = [(b"cache-control", b"private, max-age=300"), (b"vary", b"Accept-Language, Origin")]
+    return Response(200, to_json(setup).encode(), [JSON, *caching], cors=True)
+
+
+BY_NAME: dict[str, Callable[[Visitor], Response]] = {
+    "forms.json": _script_setup,
+    "cookies.json": lambda visitor: Response.json({"returned": sends_ticket_cookie(visitor)}),
+    **{name: functools.partial(Response.asset, asset) for name, asset in ASSETS.items()},
+}

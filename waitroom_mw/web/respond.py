@@ -1,0 +1,207 @@
+"""Carrying out a decision: the one place that calls the app or sends a response."""
+
+import math
+from collections.abc import Awaitable
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Send
+
+from waitroom_mw.queue.protocol import End, Extend, Reason
+from waitroom_mw.runtime.caching import RESPONSE_STARTS, private
+from waitroom_mw.web import admission, destination, injection
+from waitroom_mw.web.decision import Decision, Refuse, Reload
+from waitroom_mw.web.front_ends import Library, full_load
+from waitroom_mw.web.guard import Guard, Route
+from waitroom_mw.web.request import SAFE_METHODS, Request, Visitor
+from waitroom_mw.web.tickets import HEADER
+from waitroom_mw.web.values import JSON, NO_STORE, Admit, Answer, Notice, Response, to_json
+from waitroom_mw.web.visit import SCOPE_KEY
+
+LONG_RESPONSE = 0.5  # seconds from which a response's end is activity of its own
+_CORS = [
+    (b"access-control-allow-credentials", b"true"),
+    (b"access-control-expose-headers", b"Retry-After, Waitroom-Status"),
+    (b"vary", b"Origin"),
+]
+
+
+def respond(decision: Decision, route: Route, visitor: Visitor, app: ASGIApp, send: Send) -> Awaitable[None]:
+    guard = route.guard
+    if type(decision) is Admit:
+        return _call_app(decision, route, app, send)
+    if type(decision) is Answer:
+        response = _as_json(decision, visitor, 200)
+    elif decision is None:
+        return app(visitor.scope, visitor.receive, send)
+    elif visitor.method == "WEBSOCKET" and type(decision) is Refuse:
+        return send({"type": "websocket.close", "code": 1013, "reason": "Wait for your turn"})
+    elif type(decision) is Refuse:
+        response = _refusal(decision, guard, visitor)
+    elif type(decision) is Reload:
+        response = _full_load(
+            visitor, visitor.own_url, 409, [NO_STORE, *(decision.answer.cookies if decision.answer else ())]
+        )
+    elif type(decision) is Notice:
+        response = guard.page.notice(decision, visitor)
+    else:
+        assert type(decision) is Response
+        response = decision
+    if response.cors and guard.site.allow_origins and visitor.from_trusted_origin:
+        origin = (b"access-control-allow-origin", visitor.headers[b"origin"])
+        response = response._replace(headers=[*response.headers, origin, *_CORS])
+    return send_response(response, visitor, send)
+
+
+async def send_response(response: Response, request: Request, send: Send) -> None:
+    status, body, headers, _ = response
+    if request.method == "WEBSOCKET":
+        return await send({"type": "websocket.close", "code": 1013 if status == 429 else 1000})
+    if request.scope.get("http_version") == "2" and request.method not in SAFE_METHODS:
+        await request.discard_body()
+    headers = [*headers, (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    return await send({"type": "http.response.body", "body": b"" if request.method == "HEAD" else body})
+
+
+# Our own responses
+
+
+def _members(answer: Answer, visitor: Visitor) -> dict[str, Any]:
+    """The JSON of an answer, but for its ticket."""
+    members = {"status": answer.status, "room": visitor.line.name, **answer.fields}
+    if answer.ttl:
+        members["ttl"], document = answer.ttl, visitor.line.client.document
+        message = document.closed_message if answer.status == "closed" else document.message
+        if message and answer.status != "pass":
+            members.setdefault("message", message)
+    if answer.reason:
+        members |= (
+            {"reason": "expired", "timed_out": True}
+            if answer.reason == "timed_out"
+            else {"reason": answer.reason}
+        )
+    return members
+
+
+def _as_json(answer: Answer, visitor: Visitor, status: int) -> Response:
+    members = _members(answer, visitor)
+    if answer.issued:
+        members["ticket"], members["poll_url"] = answer.issued, visitor.endpoint_url("poll")
+    headers = [JSON, NO_STORE, (b"waitroom-status", answer.status.encode()), *answer.cookies]
+    return Response(status, to_json(members).encode(), headers, True)
+
+
+def _refusal(refuse: Refuse, guard: Guard, visitor: Visitor) -> Response:
+    (answer, leads_to), status, library = refuse, guard.site.wait_status, visitor.library
+    extra = [(b"retry-after", b"%d" % math.ceil(answer.ttl or guard.client.settings.poll_interval[0]))]
+    headers = [NO_STORE, (b"waitroom-status", answer.status.encode()), *answer.cookies]
+    if library:
+        url = visitor.own_url if leads_to else destination.where_library_waits(visitor, answer)
+        if library is Library.HTMX:
+            extra.append((b"hx-redirect", url.encode()))
+        elif library is not Library.TURBO or visitor.speculative:
+            # Inertia knows only 409, and Unpoly would cache a success.
+            return _full_load(
+                visitor, url, 409 if library is Library.INERTIA or status < 400 else status, headers + extra
+            )
+        elif url == visitor.own_url:
+            return _full_load(visitor, url, 200, headers + extra)
+        else:  # after a form, Turbo loads a page in full only if a redirect has led to it
+            return Response(303, b"", [(b"location", url.encode()), *headers, *extra], True)
+
+    if leads_to or visitor.wants_html:
+        leads_to, order = (
+            leads_to or destination.in_place(visitor, answer),
+            answer.ticket.order if answer.ticket else 0,
+        )
+        body, own = guard.page.wait(
+            _members(answer, visitor), leads_to, order, visitor, guard.hooks.page_html
+        )
+        return Response(status, body, own + headers + extra, True)
+    response = _as_json(answer, visitor, status)
+    return response._replace(headers=[*response.headers, *extra])
+
+
+def _full_load(visitor: Visitor, url: str, status: int, headers: list[tuple[bytes, bytes]]) -> Response:
+    body, own = full_load(visitor.library, url, visitor.text["continue"])
+    return Response(status, body, own + headers, True)
+
+
+# The app's response, with our cookies, cache rules and script
+
+
+async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> None:
+    visitor, ticket, client = admit.visitor, admit.ticket, route.guard.client
+    holder = ticket.id if ticket and admit.holds_slot else None
+    visitor.scope[SCOPE_KEY] = admit
+    if ticket and visitor.may_be_page:
+        injection.prepare(visitor)
+        if holder and visitor.library and visitor.speculative:
+            client.still_engaged(holder)  # a click will use this response, and send no request
+    forward, started = send, client.clock.monotonic()
+    traffic = visitor.line.storage.traffic if holder else None  # until the response is counted
+
+    # Not a coroutine: all that most responses need is another header.
+    def send_admitted(message: Message) -> Awaitable[None]:
+        nonlocal traffic
+        if message["type"] not in RESPONSE_STARTS:
+            return forward(message)
+        status = message.get("status", 101)
+        if traffic:
+            if status < 500:
+                traffic.latencies.append(client.clock.monotonic() - started)
+            else:
+                traffic.errors += 1
+            traffic = None
+        action, admit.action = admit.action if status < 500 else None, None
+        admit.defer = client.defer if status < 500 else None
+        headers, html = private(message.get("headers", ()))
+        message = {**message, "headers": headers}
+        if html or action or admit.answer or route.completes or route.completes_too:
+            return start(message, html, action)
+        return send(message)
+
+    async def start(message: Message, html: bool, action: End | Extend | None) -> None:
+        nonlocal forward
+        action = await _settle_visit(admit, route, action, message)
+        counts = holder is not None and not isinstance(action, End)
+        if html and (injector := injection.injector_for(message, admit, route.guard, send, counts)):
+            forward = injector
+        else:
+            await send(message)
+
+    if holder:
+        client.passes.engaged[admit] = holder
+    try:
+        await app(visitor.scope, visitor.receive, send_admitted)
+    except Exception:
+        if traffic:
+            traffic.errors += 1
+        raise
+    finally:
+        if holder:
+            del client.passes.engaged[admit]
+            if admit.once:
+                client.defer(End(holder, Reason.LEFT))
+    if long := holder and client.clock.monotonic() - started > LONG_RESPONSE:
+        client.still_engaged(holder or "")
+    if long or admit.once or (admit.action and admit.defer):
+        await client.flush()
+
+
+async def _settle_visit(
+    admit: Admit, route: Route, action: End | Extend | None, start: Message
+) -> End | Extend | None:
+    """Before the response starts: complete or hold the visit, and set its cookies. Returns what was done."""
+    visitor, answer = admit.visitor, admit.answer or Answer("pass", ticket=admit.ticket)
+    if 200 <= start.get("status", 101) < 300 and visitor.method != "HEAD":
+        if route.completes and admit.ticket:
+            action = End(admit.ticket.id, Reason.COMPLETED)
+        for other in route.completes_too:
+            if ticket := Visitor(visitor.scope, visitor.receive, visitor.root, *other.visitor_parts).ticket:
+                await other.client.send(End(ticket.id, Reason.COMPLETED))
+    if action:
+        await admission.carry_out(action, visitor, answer)
+    if answer.issued:
+        start["headers"] += [*answer.cookies, (HEADER, answer.issued.encode())]
+    return action
