@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import inspect
 import logging
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from waitroom_mw.feature import Feature, Host, hooks_of
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.room import Room, RoomOptions
+from waitroom_mw.room.budget import Budget, Load
 from waitroom_mw.room.syncing import keep_in_sync, stand_in_while_blocked
 from waitroom_mw.runtime import lifespan, options
 from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT, Backend
@@ -26,6 +28,7 @@ from waitroom_mw.runtime.signing import SecretOption, given_secrets
 from waitroom_mw.runtime.tasks import Background, every
 from waitroom_mw.web.decision import decide
 from waitroom_mw.web.guard import Route
+from waitroom_mw.web.pacer import Pacer
 from waitroom_mw.web.paths import Match
 from waitroom_mw.web.request import Request, Visitor
 from waitroom_mw.web.respond import respond, send_response
@@ -59,6 +62,8 @@ class WaitingRoomMiddleware:
         allow_origins: Sequence[str] = (),
         inject_script: bool = True,
         on_outage: OnOutage = "auto",
+        crowd_share: float = 0.25,
+        freeze_gc: bool = False,
         features: Sequence[Feature] = (),
         clock: Clock | None = None,
         **room_options: Unpack[RoomOptions],
@@ -85,7 +90,9 @@ class WaitingRoomMiddleware:
                 room.name: room.attach(self.backend, on_outage, _start_of(room, self.features))
                 for room in given
             }
-            self.router = Router(site, self.rooms, functools.partial(hooks_of, self.features))
+            load = Load(options.number("crowd_share", crowd_share, 0.01, 1))
+            self._pacer, self._freezes_gc = Pacer(load), options.flag("freeze_gc", freeze_gc)
+            self.router = Router(site, self.rooms, functools.partial(hooks_of, self.features), self._pacer)
             host = Host(self.rooms, self.features, self.backend, site, self.router)
             for feature in self.features:
                 feature.install(host)
@@ -99,9 +106,11 @@ class WaitingRoomMiddleware:
         self._lines = [room.lines for room in self.rooms.values()]
         self._ticks = [lines.storage.traffic.flush for lines in self._lines if lines.storage.traffic]
         self._ticks += [lines.tidy for lines in self._lines if lines.config.key]
+        self._ticks.append(Budget(self._lines, load, self.backend.clock).share_out)
         self._ticks += [job for feature in self.features for job in feature.jobs()]
         loops = (keep_in_sync, stand_in_while_blocked) if self.backend.redis else (keep_in_sync,)
         self._background = Background(
+            self._pacer.run,
             *(functools.partial(loop, self._lines, self.backend.clock) for loop in loops),
             *(functools.partial(every, TICK, tick) for tick in self._ticks),
         )
@@ -118,6 +127,7 @@ class WaitingRoomMiddleware:
         if not self._background.running:
             self._start()
 
+        self._pacer.requests += 1
         path, root, router = scope["path"], self._root or scope.get("root_path", ""), self.router
         route = (router.route_cached if len(path) <= CACHED_LENGTH else router.route)(path, root)
         if route is None:
@@ -148,6 +158,11 @@ class WaitingRoomMiddleware:
 
     async def _start_up(self) -> None:
         self._start()
+        if (
+            self._freezes_gc
+        ):  # a full collection of the imported modules alone stalls everyone for 20 ms or more
+            gc.collect()
+            gc.freeze()
         await self.backend.connect()
         await asyncio.gather(*(lines.own.client.flush() for lines in self._lines))
 

@@ -41,6 +41,7 @@ room_settings = st.builds(
     admit_per_minute=st.sampled_from([None, None, 2, 45.5]),
     max_stay=st.just(60),
     retention=st.sampled_from([0, 11, 60]),
+    max_polls=st.sampled_from([None, None, 1]),
     max_waiting=st.sampled_from([3, 100, 100]),
 )
 picks = st.integers(0, 30)
@@ -70,6 +71,8 @@ class Twins(RuleBasedStateMachine):
     def call(self, *operations, **fields):
         self.spare_epoch += 1
         limits = pacing.limits(Document(self.settings, mode=self.mode), 0, 25, None)
+        if self.settings.max_polls:  # as if a dozen visitors were a crowd
+            limits = limits._replace(stretch=9_000_000)
         call = Call(limits, self.memory, self.spare_epoch, operations=operations, **fields)
         reply, twin = (self.runner.run(store.run(call)) for store in (self.python, self.lua))
         assert reply == twin
@@ -77,7 +80,12 @@ class Twins(RuleBasedStateMachine):
 
         seen = reply.snapshot
         self.memory = Memory(
-            seen.epoch, seen.stamp, min(self.orders.values(), default=0), seen.floor, seen.revision
+            seen.epoch,
+            seen.stamp,
+            min(self.orders.values(), default=0),
+            seen.floor,
+            seen.revision,
+            seen.waiting * 9000,
         )
         if not self.lost_data:
             assert seen.active <= max(self.settings.capacity, self.active), "the cap"
@@ -102,7 +110,8 @@ class Twins(RuleBasedStateMachine):
         ]
         newcomer = operation.id not in self.seated and not self.lost_data
         if isinstance(answer, Wait):
-            self.present_until[operation.id] = seen.now + answer.ttl + OVERDUE
+            may_be_passed_over = answer.ttl > 10_000
+            self.present_until[operation.id] = 0 if may_be_passed_over else seen.now + answer.ttl + OVERDUE
             assert not newcomer or answer.position > len(ahead), "nobody is overtaken"
         else:
             assert not newcomer or len(ahead) < self.settings.capacity, "a waiter's slot is not taken"
@@ -136,6 +145,13 @@ class Twins(RuleBasedStateMachine):
     def time_passes(self, seconds, stay):
         self.clock.advance(seconds)
         self.call(engaged=[self.pick(number) for number in stay])
+
+    @rule(seconds=st.sampled_from([2, 30, 700]))
+    def workers_are_behind(self, seconds):
+        before = self.call(late=1).snapshot
+        self.clock.advance(seconds)
+        after = self.call(late=4000).snapshot
+        assert seconds > 600 or after.more or before.more or after.waiting + after.away >= before.waiting
 
     @rule(number=picks, age=st.sampled_from([0, 400]), hold=st.sampled_from([0, 0, 90_000]))
     def extend(self, number, age, hold):

@@ -1,9 +1,11 @@
 """One line, as a worker uses it."""
 
+import random
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document, Phase
 from waitroom_mw.queue.exchange import Edit, Exchange
 from waitroom_mw.queue.outage import Fallback, OnOutage
@@ -22,6 +24,7 @@ from waitroom_mw.queue.protocol import (
     Reason,
     Reply,
     Result,
+    Wait,
 )
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import Store
@@ -35,6 +38,7 @@ DEFERRED_LIMIT = 100_000
 SYNC_INTERVAL = 0.4
 REPORT_INTERVAL = 1.5  # how often all activity is reported, with the open responses and WebSockets
 IN_USE_FOR = 30
+PUT_OFF = 60  # seconds, at the most
 LONG_AGO = 86_400_000
 
 
@@ -54,6 +58,7 @@ class LineClient:
         self._deferred: deque[Operation] = deque(maxlen=DEFERRED_LIMIT)
         self._engaged: set[str] = set()
         self._reported_at = self._used_at = float("-inf")
+        self._count = 0
 
     @property
     def document(self) -> Document:
@@ -116,6 +121,19 @@ class LineClient:
         """Report a holder as active with the next call, as when a long response has just ended."""
         self._engaged.add(id)
 
+    def take_count(self) -> int:
+        """How many operations were sent since this was last asked."""
+        count, self._count = self._count, 0
+        return count
+
+    def put_off(self, shortest: float) -> int:
+        """A TTL for a poll that this worker cannot pass on. The visitor loses nothing by obeying it."""
+        settings = self.settings
+        spread = pacing.round_time(self.view.snapshot.waiting, settings.max_polls or self.exchange.budget)
+        seconds = min(PUT_OFF, max(shortest, spread))
+        self.exchange.excuse_lateness(seconds)
+        return round(seconds * random.uniform(5, 10)) * 100
+
     async def flush(self) -> None:
         """Send what is deferred, and bring the view up to date."""
         await self._batches.submit(None)
@@ -162,7 +180,7 @@ class LineClient:
     async def _commit(self, batch: list[Operation | None]) -> list[Result]:
         operations = [operation for operation in batch if operation is not None]
         if operations:
-            self._used_at = self.clock.monotonic()
+            self._used_at, self._count = self.clock.monotonic(), self._count + len(operations)
         try:
             await self._follow_parent()
             await self._catch_up()
@@ -217,7 +235,10 @@ class LineClient:
 
     def _without_store(self, operations: Sequence[Operation]) -> list[Result]:
         limits = self.exchange.limits(self.document)
-        return [self._fallback.answer(operation, limits) for operation in operations]
+        results = [self._fallback.answer(operation, limits) for operation in operations]
+        if limits.stretch:  # so long a line would swamp the workers, if all were told to come back soon
+            return [it._replace(ttl=self.put_off(it.ttl / 500)) if type(it) is Wait else it for it in results]
+        return results
 
     def _take_engaged(self) -> list[str]:
         return [self._engaged.pop() for _ in range(min(len(self._engaged), BATCH))]

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
+from waitroom_mw.queue.machine import OVERDUE, poll_ttl
 from waitroom_mw.queue.protocol import FOREVER, Call, Configure, Limits, Operation, Reply, Result
 from waitroom_mw.queue.stores import Store
 from waitroom_mw.queue.view import View
@@ -39,6 +40,9 @@ class Exchange:
         self.is_worker = True
         """False for a tool, which leaves the code's values and the room's clock as it finds them."""
         self.room_born = 0
+        self.budget: float = pacing.DEFAULT_BUDGET
+        """Polls a second."""
+        self._late_until = float("-inf")
         self._room: Document | None = None
         self._revision = -1
         self._sent_at = 0.0  # of the call that the view is from
@@ -66,11 +70,22 @@ class Exchange:
         view, settings = self._view, document.settings
         now = view.seconds() if settings.opens_at or settings.closes_at else 0
         waiting, outflow = view.snapshot.waiting, view.estimator.outflow
-        inputs = (now, waiting, outflow and round(outflow, 3))  # the outflow drifts with every reply
+        inputs = (
+            now,
+            waiting,
+            outflow and round(outflow, 3),
+            self.budget,
+        )  # the outflow drifts with every reply
         latest = self._limits
         if latest is None or latest[0] is not document or latest[1] != inputs:
-            latest = self._limits = document, inputs, pacing.limits(document, now, waiting, outflow)
+            limits = pacing.limits(document, now, waiting, outflow, self.budget)
+            latest = self._limits = document, inputs, limits
+            view.longest_ttl = poll_ttl(limits, waiting)
         return latest[2]
+
+    def excuse_lateness(self, seconds: float) -> None:
+        """Have the store hold no late poll against anyone, until those that are held up here have come."""
+        self._late_until = max(self._late_until, self._clock.monotonic() + seconds + OVERDUE / 1000)
 
     async def remove(self) -> bool:
         """Delete the line if nobody is in it, and no operator has set anything for it."""
@@ -144,6 +159,7 @@ class Exchange:
             serving=self.is_worker,
             room_born=self.room_born,
             more_to_come=more_to_come,
+            late=round(max(0, self._late_until - sent_at) * 1000),
             operations=operations,
         )
         try:

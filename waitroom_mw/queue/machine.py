@@ -21,6 +21,7 @@ from waitroom_mw.queue.protocol import (
     Full,
     Gone,
     Intent,
+    Limits,
     Location,
     Move,
     Operation,
@@ -36,6 +37,7 @@ from waitroom_mw.queue.protocol import (
     Where,
 )
 from waitroom_mw.queue.state import (
+    LONGEST_TTL,
     State,
     ending,
     lease_end,
@@ -56,6 +58,14 @@ ENDED_FOR = 3_600_000_000  # how long, in microseconds, and for how many tickets
 ENDED_MOST = 100_000
 AFTER_HOLD = 120_000  # the least time to finish in, for a holder who comes back late from a hold
 SWEEP = 500
+
+
+def poll_ttl(limits: Limits, position: int) -> int:
+    """The TTL of a position, before its jitter."""
+    climbed = min(max(0, position - NEXT_FEW), limits.ramp)
+    ttl = limits.poll_shortest + (limits.poll_longest - limits.poll_shortest) * climbed // limits.ramp
+    stretched = min(LONGEST_TTL, max(0, position - NEXT_FEW) * limits.stretch // 1000)
+    return limits.flat_ttl or max(ttl, stretched)
 
 
 class Machine(State):
@@ -79,6 +89,7 @@ class Machine(State):
         if not call.more_to_come:
             self._sweep_passes()
         self._sweep_places()
+        self._pass_over_sleepers()
         return self._reply(call, [self._apply(operation) for operation in call.operations])
 
     def _apply(self, operation: Operation | Configure) -> Result:
@@ -197,7 +208,15 @@ class Machine(State):
     def _configure(self, document: str, revision: int, reset: bool) -> Result:
         self.document, self.revision = document, revision
         if reset:
-            for part in (self.places, self.present, self.leases, self.admitted, self.lapsed, self.ended):
+            for part in (
+                self.places,
+                self.present,
+                self.asleep,
+                self.leases,
+                self.admitted,
+                self.lapsed,
+                self.ended,
+            ):
                 part.clear()
             self.totals.clear()
             self.floor = self.next_stamp()
@@ -218,7 +237,7 @@ class Machine(State):
             ahead = self.present.count(rank)
         if intent == Intent.LOOK:
             return Wait(order, ahead + 1, self._ttl(ahead + 1, order))
-        if placed and not was_present:
+        if placed and not was_present and not self.asleep.remove(id):
             self.totals["gave_up"] -= 1
 
         if ahead < self._openings(regaining=first is not None):
@@ -229,7 +248,7 @@ class Machine(State):
             return self._seat(id, order, first or self.now, came_back=intent != Intent.JOIN)
 
         ttl = self._ttl(ahead + 1, order)
-        self.places.add(id, place_score(self.now + ttl + OVERDUE, ttl))
+        self.places.add(id, place_score(self.now + ttl + OVERDUE, min(ttl, self.limits.poll_longest)))
         if not was_present:
             self.present.add(id, rank)
         return Wait(order, ahead + 1, ttl)
@@ -246,20 +265,16 @@ class Machine(State):
 
     def _ttl(self, position: int, order: int) -> int:
         """In whole tenths of a second. The jitter is the ticket's own, so its TTL falls steadily."""
-        limits = self.limits
-        climbed = min(max(0, position - NEXT_FEW), limits.ramp)
-        ttl = limits.poll_shortest + (limits.poll_longest - limits.poll_shortest) * climbed // limits.ramp
-        if position > limits.far_from:
-            ttl = limits.far_ttl
-        return max(limits.poll_shortest, ttl * (1000 - order % 97 * 37 % 97) // 100_000 * 100)
+        jittered = poll_ttl(self.limits, position) * (1000 - order % 97 * 37 % 97) // 100_000 * 100
+        return max(self.limits.poll_shortest, jittered)
 
     def _has_place(self, id: str) -> bool:
         place = self.places.score(id)
         if place is None:
-            return False
+            return self.due_at <= (self.asleep.score(id) or -1)
         away_at = place_away_at(place)
         last_poll = away_at - OVERDUE - place_ttl(place)
-        if self.now < away_at or self.now <= last_poll + self.limits.retention:
+        if self.due_at < away_at or self.due_at <= last_poll + self.limits.retention:
             return True
         self._drop_place(id)
         return False
@@ -267,6 +282,7 @@ class Machine(State):
     def _drop_place(self, id: str) -> None:
         if self.places.remove(id):
             self.present.remove(id)
+        self.asleep.remove(id)
 
     def _make_room(self) -> bool:
         """Whether a newcomer can be taken. In a full line, the longest away makes way."""
@@ -359,7 +375,9 @@ class Machine(State):
 
     def _measure(self, elapsed: int) -> None:
         self.spent = max(0, self.spent - elapsed * self.limits.refill)
-        elapsed = min(elapsed, max(self.limits.idle_longest, self.limits.far_ttl))  # all had gone by then
+        elapsed = min(
+            elapsed, max(self.limits.idle_longest, self.limits.poll_longest)
+        )  # all had gone by then
         wanted = min(self.limits.capacity, len(self.leases) + len(self.present)) if self._admitting() else 0
         self.totals["slot_time"] += elapsed * max(len(self.leases), wanted)
         self.totals["line_time"] += elapsed * len(self.present)
@@ -384,7 +402,7 @@ class Machine(State):
         return self.places.count(place_score(time, 0) - 1)
 
     def _overdue(self) -> int:
-        return self._away_before(self.now + 1)
+        return self._away_before(self.due_at + 1)
 
     def _sweep_places(self) -> None:
         self.places.tidy()
@@ -403,8 +421,20 @@ class Machine(State):
         self.totals["gave_up"] += before - len(self.present)
 
         # No TTL is under a second, so these places have expired whatever their TTL was.
-        expired = self._away_before(self.now - self.limits.retention + OVERDUE + 1000)
+        expired = self._away_before(self.due_at - self.limits.retention + OVERDUE + 1000)
         self.places.drop_first(self._bounded(min(expired, total - len(self.present)), self._bound))
+
+    def _pass_over_sleepers(self) -> None:
+        """Once a second, stop free slots waiting for far-off polls. The sleepers keep their order."""
+        self.asleep.drop_first(self._bounded(self.asleep.count(self.due_at - 1), self._bound))
+        if self.now < self.woken_at + 1000 or not self.present or (openings := self._openings()) <= 0:
+            return
+        self.woken_at, near = self.now, self.limits.poll_longest + OVERDUE
+        for _, id in self.present.range(0, min(openings, self._bound)):
+            away_at = place_away_at(self.places.score(id) or 0)
+            if abs(away_at - self.now) > near and away_at > self.due_at:
+                self._drop_place(id)
+                self.asleep.add(id, max(away_at, self.now) + max(0, self.limits.retention - near))
 
     def _reply(self, call: Call, results: list[Result] | None) -> Reply:
         away, regained, heard = self._overdue(), self.present.count(0), self.ended.count(call.memory.stamp)
@@ -419,7 +449,7 @@ class Machine(State):
             now=self.now,
             active=len(self.leases),
             waiting=len(self.places) - away,
-            away=away,
+            away=away + len(self.asleep),
             head=head[0][0] if head else self.stamp + 1,
             idle_timeout=self._idle_timeout(),
             completion=self.completion if self.totals["completed"] else -1,

@@ -28,9 +28,10 @@ class Limits(NamedTuple):
     poll_longest: int
     ramp: int
     """Positions over which the poll TTL rises from the shortest to the longest."""
-    far_from: int
-    far_ttl: int
-    """The poll TTL behind position `far_from`."""
+    stretch: int
+    """The least poll TTL for each position, in microseconds. It is 0 for a line within its budget."""
+    flat_ttl: int
+    """One poll TTL for every position, or 0."""
     idle_unproven: int
     """The longest idle timeout of a pass whose ticket has never come back, as with cookies blocked."""
 
@@ -186,6 +187,8 @@ class Memory(NamedTuple):
     floor: int = 0
     """The stamp of the last reset."""
     revision: int = -1
+    oversleep: int = 0
+    """How much later than the longest `poll_interval` the last sleeper is due."""
 
 
 class Call(NamedTuple):
@@ -209,6 +212,8 @@ class Call(NamedTuple):
     """For the line of a key, which may be made long after its room: the room's `born`."""
     more_to_come: bool = False
     """The worker may have more activity to report, so this call does not sweep the passes."""
+    late: int = 0
+    """For how long from now a late poll may be the worker's fault."""
     operations: Sequence[Operation | Configure] = ()
 
 

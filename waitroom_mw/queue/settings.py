@@ -20,6 +20,8 @@ class Settings:
     max_stay: float = 300
     retention: float = 60
     max_waiting: int = 1_000_000
+    max_polls: float | None = None
+    """Polls a second. None leaves that to what the workers can carry."""
     opens_at: float | None = None
     """Seconds since the Unix epoch, like `closes_at`."""
     closes_at: float | None = None
@@ -38,6 +40,8 @@ class Settings:
         options.whole("max_waiting", self.max_waiting, 0, 100_000_000)
         if self.admit_per_minute is not None:
             options.number("admit_per_minute", self.admit_per_minute, 0.01, 10_000_000)
+        if self.max_polls is not None:
+            options.number("max_polls", self.max_polls, 1, 10_000_000)
         silent = self.heartbeat is None
         return {
             "poll_interval": _shortest_and_longest("poll_interval", self.poll_interval, 1, 60),

@@ -4,6 +4,7 @@ A live ticket is in one of these states:
 
     present   in `places` and `present`       waiting, and its polls come on time
     away      in `places` alone               waiting, but counted in no position
+    asleep    in `asleep`                     reached by the front during a long TTL, and passed over
     holding   in `leases` and `admitted`
     lapsed    in `lapsed`                     and in `places` too once it asks again
 
@@ -20,6 +21,8 @@ from waitroom_mw.queue.zset import ZSet
 STRAGGLERS = 1_000_000  # microseconds in which the other workers, too, find that an outage is over
 LONGEST_GAP = 3_600_000  # what is longer counts against the visitors after all
 RECENT_TICKETS = 12 * 3_600_000_000  # microseconds: longer than any wait, and shorter than since yesterday
+LONGEST_TTL = 3_600_000
+LONGEST_LATENESS = 600_000  # polls that are later than this count as late, whoever is at fault
 TTLS = 1024  # more than the longest poll TTL, in tenths of a second
 
 
@@ -40,7 +43,7 @@ def ticket_came_back(lease: int) -> int:
 
 
 def place_score(away_at: int, ttl: int) -> int:
-    """Pack when a waiter turns away, and the TTL of their last poll."""
+    """Pack when a waiter turns away, and the TTL of their last poll without any stretch."""
     return away_at * TTLS + ttl // 100
 
 
@@ -70,6 +73,7 @@ class State:
     def __init__(self) -> None:
         self.places = ZSet()  # id: when it turns away, and its last poll TTL
         self.present = ZSet()  # id: rank
+        self.asleep = ZSet()  # id: when its place expires
         self.leases = ZSet()  # id: when it lapses, and whether its ticket ever came back
         self.admitted: dict[str, int] = {}  # id of a holder: first admission
         self.lapsed = ZSet()  # id: first admission
@@ -84,6 +88,9 @@ class State:
         self.time = 0  # the store's clock
         self.served_at = 0  # the same, at the last call of a worker
         self.now = 0  # the room's clock, which stands still during a gap
+        self.due_at = 0  # the room's time up to which polls are overdue: it waits while a worker is behind
+        self.late_until = 0
+        self.woken_at = 0  # when sleepers were last looked for
         self.stamp = 0
         self.floor = 0  # older tickets were reset
         self.spent = 0  # rate tokens missing from the bucket
@@ -93,6 +100,7 @@ class State:
         self.lost_from = 0  # tickets of these orders may be missing through no fault of theirs
         self.lost_to = 0
         self.lost_at = 0
+        self.oversleep = 0  # how much later than usual those tickets may come
         self.quiet_until = 0  # nobody new is admitted while the line rebuilds
         self.unwitnessed = 0  # 1 if it began empty, and no worker remembers an earlier line
 
@@ -112,6 +120,8 @@ class State:
         if call.serving or not self.epoch:
             self.served_at = self.time
         self.now = (self.now or self.time) + elapsed
+        self.late_until = max(self.late_until, self.now + call.late if call.late else 0)
+        self.due_at = max(self.due_at or self.now, self.now - LONGEST_LATENESS * (self.now < self.late_until))
         self.stamp = max(self.stamp, memory.stamp, time)
 
         if unreachable and self.epoch:
@@ -121,6 +131,9 @@ class State:
             self.epoch, self.born, self.born_stamp = call.spare_epoch, self.now, self.stamp
         if memory.epoch not in (0, self.epoch):
             self._rebuild(memory.oldest, self.born)
+            self.oversleep = max(self.oversleep, memory.oversleep)
+        if self.limits.stretch and self.lost_from < self.born_stamp and self._forgiving():
+            self.oversleep = LONGEST_TTL  # so many have come back that others may be asleep
         self.floor = max(self.floor, memory.floor)
         return elapsed
 
@@ -136,10 +149,10 @@ class State:
 
     def _patience(self) -> int:
         """How long it may take a waiter to come by."""
-        return max(self.limits.retention, 2 * self.limits.far_ttl)
+        return max(self.limits.retention, 2 * self.limits.poll_longest)
 
     def _forgiving(self) -> bool:
-        return self.now <= self.lost_at + self._patience()
+        return self.now <= self.lost_at + self._patience() + self.oversleep
 
     def _rebuild(self, oldest: int, at: int) -> None:
         self._forgive(oldest, self.born_stamp + STRAGGLERS, at)
@@ -148,7 +161,9 @@ class State:
 
     def _forgive(self, first: int, last: int, at: int) -> None:
         """Take the word of tickets from `first` to `last`. New ones are stamped behind them."""
-        self.lost_from = min(self.lost_from, first) if self._forgiving() else first
+        if not self._forgiving():
+            self.lost_from, self.oversleep = first, 0
+        self.lost_from = min(self.lost_from, first)
         self.lost_to = max(self.lost_to, last)
         self.lost_at = max(self.lost_at, at)
         self.stamp = max(self.stamp, last)

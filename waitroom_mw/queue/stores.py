@@ -33,7 +33,7 @@ from waitroom_mw.runtime.clock import Clock
 
 _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua", frees_memory=True)
 _REMOVE = Script("waitroom_mw.queue", "remove.lua", frees_memory=True)
-_PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended")
+_PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended", "asleep")
 _OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6, Return: 7}
 _RESULTS: tuple[Callable[..., Result], ...] = (Wait, Pass, Gone, Full, Location)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -69,7 +69,7 @@ class EmbeddedStore:
     async def remove(self, revision: int) -> bool:
         with self._lock:
             it = self._machines.get(self._line)
-            if it and (it.revision != revision or it.places or it.leases or it.lapsed):
+            if it and (it.revision != revision or it.places or it.leases or it.lapsed or it.asleep):
                 return False
             self._machines.pop(self._line, None)
             return True

@@ -4,7 +4,6 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from waitroom_mw.queue import pacing
 from waitroom_mw.queue.protocol import Memory, Reply, Snapshot, Totals
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.runtime.clock import Clock
@@ -79,7 +78,10 @@ class View:
         self.totals = Totals()
         self.estimator = Estimator()
         self._clock = clock
+        self.longest_ttl = 0
+        """That of the last position, in milliseconds."""
         self._seen_at = 0.0
+        self._all_due_at = self._oversleep = 0
         self._heads: deque[tuple[int, int]] = deque()  # (when, order), the orders rising
 
     def time(self) -> int:
@@ -98,7 +100,8 @@ class View:
 
     def memory(self, revision: int) -> Memory:
         seen = self.snapshot
-        return Memory(seen.epoch, seen.stamp, self._heads[0][1] if self._heads else 0, seen.floor, revision)
+        oldest = self._heads[0][1] if self._heads else 0
+        return Memory(seen.epoch, seen.stamp, oldest, seen.floor, revision, self._oversleep)
 
     def is_overtaken(self, reply: Reply) -> bool:
         """Return True if a later reply has overtaken this one, as one on another event loop can."""
@@ -113,7 +116,11 @@ class View:
             self.estimator = Estimator()
         self.snapshot, self.totals, self._seen_at = snapshot, reply.totals, self._clock.monotonic()
         self.estimator.observe(snapshot, reply.totals, settings)
-        self._track_head(snapshot, round((settings.retention + pacing.FARTHEST_TTL) * 1000))
+        self._all_due_at = max(self._all_due_at, snapshot.now + self.longest_ttl)
+        self._oversleep = max(0, self._all_due_at - snapshot.now - round(settings.poll_interval[1] * 1000))
+        self._track_head(
+            snapshot, round((settings.retention + settings.poll_interval[1]) * 1000) + self._oversleep
+        )
 
     def _track_head(self, snapshot: Snapshot, span: int) -> None:
         """Remember the recent heads of the line, to know the oldest order that may be live.

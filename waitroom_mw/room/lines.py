@@ -54,6 +54,9 @@ class Lines:
         self._published: Recent[str, int] = Recent(MOST_LINES)  # key: the stamp of what was published
         self._releases: deque[str] = deque(maxlen=RELEASES)  # visits whose line was not found in an outage
         self._tidied_at: float | None = None
+        self.poll_budget: float | None = None
+        self.polls = 0.0
+        """Polls a second over all workers: what they can carry, and what they serve."""
         if breaker := self.storage.breaker:
             breaker.on_change = lambda down: listeners.tell(
                 Outage(room=config.name, at=backend.clock.time(), over=not down)
@@ -83,9 +86,13 @@ class Lines:
     # Over all lines
 
     async def status(self) -> Status:
-        status = await self.own.status()
+        status = dataclasses.replace(await self.own.status(), polls=round(self.polls, 1))
         if not self.config.key:
             return status
+        longest = max(line.client.view.longest_ttl for line in self) / 1000
+        status = dataclasses.replace(
+            status, poll_budget=round(self.poll_budget or status.poll_budget), longest_ttl=longest
+        )
         listed, removed = await self._listed(), await self._directory.removed_totals()
         lines = {key: figures for key, (figures, _) in listed.items()}
         sums = LineStatus(*map(sum, zip(LineStatus(0, 0, 0, 0), *lines.values(), strict=True)))

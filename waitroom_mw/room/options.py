@@ -41,6 +41,8 @@ class RoomOptions(TypedDict, total=False):
     max_stay: Duration
     retention: Duration
     max_waiting: int
+    max_polls: float | None
+    board_cached: bool
 
     template: str | os.PathLike[str] | None
     title: str | Mapping[Any, str] | Callable[[str], str] | None
@@ -86,6 +88,7 @@ class RoomConfig:
             'use a colour such as "#0a7d55"',
         )
         self.frame_ancestors = _frame_ancestors(given.get("frame_ancestors") or ())
+        self.board_cached = options.flag("board_cached", given.get("board_cached", False))
         self.expiry_notice = options.flag("expiry_notice", given.get("expiry_notice", True))
 
     def capacity_of(self, key: str) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Phase
+from waitroom_mw.queue.machine import poll_ttl
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.queue.settings import Settings
 
@@ -44,6 +45,12 @@ class Status:
     totals: Totals
     changes: Sequence[Change]
     """The oldest first."""
+    poll_budget: float = 0
+    """Polls a second that the line may have."""
+    polls: float | None = None
+    """Joins and polls a second, over all workers. It is known only for a whole room."""
+    longest_ttl: float = 0
+    """What the last visitor in line is told."""
     lines: Mapping[str, LineStatus] = field(default_factory=dict)
     """For a room with `key`, the busiest first. The room's numbers are then their sums."""
 
@@ -73,6 +80,8 @@ class Status:
             overrides={name: getattr(document.code, name) for name in document.overrides},
             totals=line.view.totals,
             changes=document.changes,
+            poll_budget=round(document.settings.max_polls or line.exchange.budget),
+            longest_ttl=poll_ttl(line.exchange.limits(document), seen.waiting) / 1000,
         )
 
     def as_json(self) -> dict[str, Any]:

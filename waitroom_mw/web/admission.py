@@ -19,6 +19,7 @@ from waitroom_mw.queue.protocol import (
     Return,
     Wait,
 )
+from waitroom_mw.web.board import board_of
 from waitroom_mw.web.guard import Guard
 from waitroom_mw.web.request import Visitor
 from waitroom_mw.web.tickets import Proof, Ticket
@@ -68,6 +69,14 @@ async def join(guard: Guard, arrival: Arrival) -> Answer:
             answer = Answer("full", RETRY / 1000)
     answer.reason = earlier.reason
     return answer
+
+
+def put_off(guard: Guard, visitor: Visitor) -> Answer:
+    """Tell a visitor to come back, without asking the line. That costs them no place and no position."""
+    ttl = guard.client.put_off(guard.client.settings.poll_interval[1])
+    if visitor.ticket is None:
+        return Answer("full", ttl / 1000)
+    return _waiting(guard, Wait(visitor.ticket.order, 0, ttl), visitor.ticket)
 
 
 async def end(guard: Guard, visitor: Visitor, reason: Reason) -> Answer:
@@ -236,4 +245,6 @@ def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
             fields["eta"] = eta = client.view.eta(position)
             for wait_fields in guard.hooks.wait_fields:
                 fields |= wait_fields(guard.line, eta)
+    if wait.ttl > client.settings.poll_interval[1] * 1000 and (wait.position or phase != "open"):
+        fields["board"] = board_of(guard.line)
     return Answer(phase if phase in ("early", "closed") else "wait", wait.ttl / 1000, fields, ticket, True)

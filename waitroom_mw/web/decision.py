@@ -1,4 +1,4 @@
-"""Deciding what a request gets. Nothing here sends anything."""
+"""Deciding what a request gets. That may change the line, but it sends no response and calls no app."""
 
 import contextlib
 from typing import NamedTuple, TypeAlias
@@ -7,6 +7,7 @@ from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.protocol import End, Reason
 from waitroom_mw.web import admission, destination, injection, resources
 from waitroom_mw.web.admission import ACT, LOOK, POLL
+from waitroom_mw.web.board import serve_board
 from waitroom_mw.web.destination import Destination
 from waitroom_mw.web.guard import Guard, Route
 from waitroom_mw.web.request import SAFE_METHODS, Visitor
@@ -40,6 +41,12 @@ MOST_RECEIPTS = 50
 async def decide(route: Route, visitor: Visitor) -> Decision:
     guard, ticket = route.guard, visitor.ticket
     if route.endpoint is not None:
+        if (
+            _must_queue(guard, visitor)
+            and not await guard.pacer.wait()
+            and route.endpoint in ("join", "poll")
+        ):
+            return admission.put_off(guard, visitor)
         if route.endpoint in ACTIONS and visitor.method == "POST":
             return await _act(guard, visitor, route.endpoint)
         return await _other_endpoint(guard, visitor, route.endpoint)
@@ -53,8 +60,8 @@ async def decide(route: Route, visitor: Visitor) -> Decision:
         decision = Admit(visitor, None, holds_slot=False)
     elif (
         ticket
-        and not (visitor.proof and visitor.proof.held_since)
-        and guard.client.passes.holds(ticket.id, not visitor.speculative)
+        and not (visitor.proof and visitor.proof.held_since)  # or they may be back from the bank
+        and guard.client.passes.holds(ticket.id, active=not visitor.speculative)
     ):
         decision = Admit(visitor, ticket)  # the common case, which needs no round trip
     elif not isinstance(decision := await _ask_the_line(route, visitor), Admit):
@@ -72,11 +79,22 @@ async def decide(route: Route, visitor: Visitor) -> Decision:
     return decision
 
 
+def _must_queue(guard: Guard, visitor: Visitor) -> bool:
+    """Count a request of the crowd, and say whether it must wait for a slice. A holder's never does."""
+    if visitor.proof or (visitor.ticket and visitor.ticket.id in guard.client.passes.held):
+        return False
+    pacer = guard.pacer
+    pacer.crowd += 1
+    return pacer.crowd > pacer.allowance
+
+
 # Protected paths
 
 
 async def _ask_the_line(route: Route, visitor: Visitor) -> Admit | Refuse | Notice:
     guard, speculative = route.guard, visitor.speculative
+    if _must_queue(guard, visitor) and not await guard.pacer.wait():
+        return Refuse(admission.put_off(guard, visitor))
     answer = await admission.check(guard, visitor, LOOK if speculative else ACT)
     if answer.status == "pass":
         await admission.end_hold_if_back(visitor, answer)
@@ -104,6 +122,8 @@ async def _welcome(guard: Guard, visitor: Visitor, earlier: Answer) -> Admit | R
         return notice._replace(status=guard.site.wait_status, headers=headers)
 
     answer = await _join(guard, visitor, earlier)
+    # A ticket comes with no cookie where the browser hides its own, as on a cross-site POST. Nobody could
+    # come back with that ticket, so it is good for this one request, or else it ends here.
     without_cookie = answer.live and not answer.cookies and not visitor.from_trusted_origin
     if answer.status == "pass" and without_cookie:
         return Admit(visitor, answer.ticket, once=True)
@@ -136,6 +156,7 @@ async def _may_see_receipt(route: Route, visitor: Visitor, answer: Answer) -> bo
 
 
 def _must_reload(route: Route, admit: Admit) -> bool:
+    """Stop a prefetch that would complete the visit, and a library's visit that would have no heartbeat."""
     visitor = admit.visitor
     if (
         ((route.completes and admit.ticket) or route.completes_too)
@@ -147,7 +168,7 @@ def _must_reload(route: Route, admit: Admit) -> bool:
         return False
     if injection.takes_tag(visitor):
         return False
-    if visitor.sent_from is None:  # a referrer policy hides the open page
+    if visitor.sent_from is None:  # a referrer policy hides the open page, so go by a fresh admission
         return bool(admit.answer and admit.answer.issued)
     return not visitor.from_protected_page
 
@@ -193,10 +214,12 @@ async def _other_endpoint(guard: Guard, visitor: Visitor, name: str) -> Decision
             return Response.error(503, "the waiting room's store is unavailable")
     if name in ACTIONS:
         return Response.error(405, "use POST", [(b"allow", b"POST")])
-    if name != "wait" and name not in resources.BY_NAME:
+    if name not in ("wait", "board") and name not in resources.BY_NAME:
         return Response.error(404, "no such endpoint")
     if visitor.method not in SAFE_METHODS:
         return Response.error(405, "use GET", [(b"allow", b"GET, HEAD")])
+    if name == "board":
+        return await serve_board(guard.line)
     if name != "wait":
         return resources.BY_NAME[name](visitor)
 

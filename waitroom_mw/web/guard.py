@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from waitroom_mw.room import Line
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.web.callback import Callback
+from waitroom_mw.web.pacer import Pacer
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.request import Visitor
 from waitroom_mw.web.site import Site
@@ -38,8 +39,9 @@ class Hooks:
 
 
 class Guard:
-    def __init__(self, line: Line, site: Site, page: Page, hooks: Hooks) -> None:
+    def __init__(self, line: Line, site: Site, page: Page, hooks: Hooks, pacer: Pacer) -> None:
         self.line, self.client, self.site, self.page, self.hooks = line, line.client, site, page, hooks
+        self.pacer = pacer
         self.tickets = Tickets(site, line.id)
         self.visitor_parts = line, site, self.tickets, page.languages
         """What a Visitor is made with, after the request itself."""

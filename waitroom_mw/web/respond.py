@@ -69,7 +69,7 @@ async def send_response(response: Response, request: Request, send: Send) -> Non
 def _members(answer: Answer, visitor: Visitor) -> dict[str, Any]:
     """The JSON of an answer, but for its ticket."""
     members = {"status": answer.status, "room": visitor.line.name, **answer.fields}
-    if answer.ttl:
+    if answer.status != "none":
         members["ttl"], document = answer.ttl, visitor.line.client.document
         message = document.closed_message if answer.status == "closed" else document.message
         if message and answer.status != "pass":
@@ -153,8 +153,11 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
             else:
                 traffic.errors += 1
             traffic = None
-        action, admit.action = admit.action if status < 500 else None, None
-        admit.defer = client.defer if status < 500 else None
+        action, admit.action = admit.action, None
+        if status < 500:
+            admit.defer = client.defer  # for a complete() or hold() from here on
+        else:
+            action = None
         headers, html = private(message.get("headers", ()))
         message = {**message, "headers": headers}
         if html or action or admit.answer or route.completes or route.completes_too:

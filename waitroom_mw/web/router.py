@@ -15,6 +15,7 @@ from waitroom_mw.room.lines import KEY
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.web.guard import Guard, Hooks, Route
+from waitroom_mw.web.pacer import Pacer
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.paths import Endpoint, Match, Paths
 from waitroom_mw.web.request import Request
@@ -32,7 +33,9 @@ MOST_WARNINGS = 20  # of names that no room has, since anyone can make one up
 
 
 class Router:
-    def __init__(self, site: Site, rooms: Mapping[str, Room], hooks: Callable[[str], Hooks]) -> None:
+    def __init__(
+        self, site: Site, rooms: Mapping[str, Room], hooks: Callable[[str], Hooks], pacer: Pacer
+    ) -> None:
         self.paths = Paths([room.config for room in rooms.values()], site.url_prefix)
         self.pages = {name: Page(room.config) for name, room in rooms.items()}
         self.mounts: dict[str, Callable[[str, Request], Awaitable[Response]]] = {}
@@ -41,6 +44,7 @@ class Router:
         """For a path of up to CACHED_LENGTH."""
         self._site, self._rooms, self._hooks = site, rooms, functools.cache(hooks)
         self._guards: Recent[LineId, Guard] = Recent(MOST_LINES + len(rooms))
+        self._pacer = pacer
         self._warned: set[str] = set()
         for room in rooms.values():
             if self.paths.room_guarding(room.config.logo):
@@ -83,7 +87,7 @@ class Router:
     def guard(self, line: Line) -> Guard:
         guard = self._guards.get(line.id)
         if guard is None or guard.line is not line:
-            guard = Guard(line, self._site, self.pages[line.id.room], self._hooks(line.id.room))
+            guard = Guard(line, self._site, self.pages[line.id.room], self._hooks(line.id.room), self._pacer)
         self._guards.put(line.id, guard)
         return guard
 

@@ -8,7 +8,7 @@ local TOKEN, FEED, OVERDUE, NEXT_FEW, FRONT = 60000000, 500, 3000, 3, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
 local AFTER_HOLD, UNLIMITED, SWEEP = 120000, 100000000, tonumber(ARGV[3])
 
-local more, just_lapsed = 0, {}
+local more, just_lapsed, asleep = 0, {}, redis_call('ZCARD', ASLEEP)
 
 local function score(key, id) return tonumber(redis_call('ZSCORE', key, id)) end
 local function count(key, up_to) return redis_call('ZCOUNT', key, '-inf', format('%d', up_to)) end
@@ -34,7 +34,14 @@ end
 
 -- Passes
 
+local function wake(id)
+  local found = asleep > 0 and redis_call('ZREM', ASLEEP, id) or 0
+  asleep = asleep - found
+  return found == 1
+end
+
 local function drop_place(id)
+  wake(id)
   if redis_call('ZREM', PLACES, id) == 1 then
     add('places', -1)
     add('present', -redis_call('ZREM', PRESENT, id))
@@ -125,16 +132,17 @@ end
 local function poll_ttl(position, order)
   local climbed = min(max(0, position - NEXT_FEW), limits.ramp)
   local ttl = limits.poll_shortest + floor((limits.poll_longest - limits.poll_shortest) * climbed / limits.ramp)
-  if position > limits.far_from then ttl = limits.far_ttl end
+  local stretched = min(LONGEST_TTL, floor(max(0, position - NEXT_FEW) * limits.stretch / 1000))
+  ttl = limits.flat_ttl > 0 and limits.flat_ttl or max(ttl, stretched)
   return max(limits.poll_shortest, floor(ttl * (1000 - math.fmod(order, 97) * 37 % 97) / 100000) * 100)
 end
 
 local function has_place(id)
   local place = score(PLACES, id)
-  if not place then return false end
+  if not place then return asleep > 0 and state.due_at <= (score(ASLEEP, id) or -1) end
   local away_at = place_away_at(place)
   local last_poll = away_at - OVERDUE - place_ttl(place)
-  if state.now < away_at or state.now <= last_poll + limits.retention then return true end
+  if state.due_at < away_at or state.due_at <= last_poll + limits.retention then return true end
   drop_place(id)
   return false
 end
@@ -151,7 +159,7 @@ local function take_turn(id, intent, order, rank, first, placed)
   local was_present = placed and redis_call('ZRANK', PRESENT, id)
   local ahead = was_present or count(PRESENT, rank)
   if intent == LOOK then return wait(order, ahead + 1, poll_ttl(ahead + 1, order)) end
-  if placed and not was_present then add('gave_up', -1) end
+  if placed and not was_present and not wake(id) then add('gave_up', -1) end
 
   if ahead < openings(first) then
     if limits.refill > 0 then add('spent', TOKEN) end
@@ -163,7 +171,8 @@ local function take_turn(id, intent, order, rank, first, placed)
   end
 
   local ttl = poll_ttl(ahead + 1, order)
-  add('places', redis_call('ZADD', PLACES, format('%d', place_score(state.now + ttl + OVERDUE, ttl)), id))
+  local place = place_score(state.now + ttl + OVERDUE, min(ttl, limits.poll_longest))
+  add('places', redis_call('ZADD', PLACES, format('%d', place), id))
   if not was_present then add('present', redis_call('ZADD', PRESENT, format('%d', rank), id)) end
   return wait(order, ahead + 1, ttl)
 end
@@ -279,7 +288,8 @@ local function configure(document, revision, reset)
   redis_call('HSET', META, 'document', document)
   state.revision = revision
   if reset then
-    redis_call('UNLINK', PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED)
+    redis_call('UNLINK', PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED, ASLEEP)
+    asleep = 0
     for _, name in ipairs({
       'places', 'present', 'active', 'spent', 'completion', 'judged', 'quiet_until', unpack(TOTALS),
     }) do state[name] = 0 end
@@ -292,7 +302,7 @@ end
 
 local function measure(elapsed)
   state.spent = max(0, state.spent - elapsed * limits.refill)
-  elapsed = min(elapsed, max(limits.idle_longest, limits.far_ttl))
+  elapsed = min(elapsed, max(limits.idle_longest, limits.poll_longest))
   local wanted = admitting() and min(limits.capacity, state.active + state.present) or 0
   add('slot_time', elapsed * max(state.active, wanted))
   add('line_time', elapsed * state.present)
@@ -314,7 +324,7 @@ local function sweep_passes()
 end
 
 local function away_before(time) return count(PLACES, place_score(time, 0) - 1) end
-local function count_overdue() return away_before(state.now + 1) end
+local function count_overdue() return away_before(state.due_at + 1) end
 
 local function sweep_places()
   local total, overdue, before = state.places, count_overdue(), state.present
@@ -331,8 +341,23 @@ local function sweep_places()
   end
   add('gave_up', before - state.present)
 
-  local expired = away_before(state.now - limits.retention + OVERDUE + 1000)
+  local expired = away_before(state.due_at - limits.retention + OVERDUE + 1000)
   add('places', -drop_first(PLACES, bounded(min(expired, total - state.present), SWEEP)))
+end
+
+local function pass_over_sleepers()
+  if asleep > 0 then asleep = asleep - drop_first(ASLEEP, bounded(count(ASLEEP, state.due_at - 1), SWEEP)) end
+  if state.now < state.woken_at + 1000 or state.present == 0 or openings() <= 0 then return end
+  state.woken_at = state.now
+  local near = limits.poll_longest + OVERDUE
+  for _, id in ipairs(range(PRESENT, 0, min(openings(), SWEEP))) do
+    local away_at = place_away_at(score(PLACES, id))
+    if math.abs(away_at - state.now) > near and away_at > state.due_at then
+      drop_place(id)
+      local expires = max(away_at, state.now) + max(0, limits.retention - near)
+      asleep = asleep + redis_call('ZADD', ASLEEP, format('%d', expires), id)
+    end
+  end
 end
 
 local function list(items) return '[' .. table.concat(items, ',') .. ']' end
@@ -343,7 +368,7 @@ local function reply(results)
   local snapshot = format(
     '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
     state.epoch, state.stamp, state.floor, state.revision, state.time, state.now,
-    state.active, state.places - away, away, head or state.stamp + 1,
+    state.active, state.places - away, away + asleep, head or state.stamp + 1,
     idle_timeout(), state.completed > 0 and state.completion or -1, more, state.born_stamp
   )
   local totals, ended = {}, {}
@@ -368,6 +393,7 @@ for _, id in ipairs(engaged) do
 end
 if not more_to_come then sweep_passes() end
 sweep_places()
+pass_over_sleepers()
 
 local BY_KIND, results = {ask, extend, end_visit, configure, peek, move, return_from_hold}, {}
 for i, operation in ipairs(operations) do results[i] = BY_KIND[operation[1]](unpack(operation[2])) end

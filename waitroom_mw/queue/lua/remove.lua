@@ -3,8 +3,8 @@
 -- KEYS     as in state.lua
 -- ARGV[1]  the revision of the settings
 
-local META, PLACES, _, LEASES, _, LAPSED = unpack(KEYS)
+local META, PLACES, _, LEASES, _, LAPSED, _, ASLEEP = unpack(KEYS)
 local revision = redis.call('HGET', META, 'revision')
-if revision and revision ~= ARGV[1] or redis.call('EXISTS', PLACES, LEASES, LAPSED) > 0 then return 0 end
+if revision and revision ~= ARGV[1] or redis.call('EXISTS', PLACES, LEASES, LAPSED, ASLEEP) > 0 then return 0 end
 redis.call('UNLINK', unpack(KEYS))
 return 1

@@ -6,9 +6,10 @@
 -- ARGV[2]  the time in microseconds, or 0 for the clock of Redis
 -- ARGV[3]  the bound of a sweep
 
-local META, PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED = unpack(KEYS)
+local META, PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED, ASLEEP = unpack(KEYS)
 local redis_call, floor, max, min, format = redis.call, math.floor, math.max, math.min, string.format
 
+local LONGEST_TTL, LONGEST_LATENESS = 3600000, 600000
 local STRAGGLERS, LONGEST_GAP, RECENT_TICKETS = 1000000, 3600000, 12 * 3600000000
 local TTLS = 1024
 
@@ -27,12 +28,12 @@ local function named(names, values)
 end
 
 local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, serving, room_born,
-  more_to_come, operations = unpack(cjson.decode(ARGV[1]))
+  more_to_come, late, operations = unpack(cjson.decode(ARGV[1]))
 local limits = named({
   'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
-  'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'far_from', 'far_ttl', 'idle_unproven',
+  'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'stretch', 'flat_ttl', 'idle_unproven',
 }, raw_limits)
-local memory = named({'epoch', 'stamp', 'oldest', 'floor', 'revision'}, raw_memory)
+local memory = named({'epoch', 'stamp', 'oldest', 'floor', 'revision', 'oversleep'}, raw_memory)
 
 local TOTALS = {
   'joined', 'admitted', 'ended', 'completed', 'lapsed', 'cut_off', 'gave_up',
@@ -41,6 +42,7 @@ local TOTALS = {
 local FIELDS = {
   'revision', 'epoch', 'born', 'born_stamp', 'time', 'now', 'stamp', 'floor', 'spent', 'completion',
   'judged', 'lost_from', 'lost_to', 'lost_at', 'quiet_until', 'unwitnessed', 'places', 'present', 'active',
+  'due_at', 'late_until', 'woken_at', 'oversleep',
   unpack(TOTALS),
 }
 local stored = redis_call('HMGET', META, unpack(FIELDS))
@@ -83,15 +85,16 @@ local function repair()
   return damaged
 end
 
-local function patience() return max(limits.retention, 2 * limits.far_ttl) end
-local function forgiving() return state.now <= state.lost_at + patience() end
+local function patience() return max(limits.retention, 2 * limits.poll_longest) end
+local function forgiving() return state.now <= state.lost_at + patience() + state.oversleep end
 
 local function may_be_lost(order)
   return state.lost_from <= order and order < state.lost_to and forgiving()
 end
 
 local function forgive(first, last, at)
-  state.lost_from = forgiving() and min(state.lost_from, first) or first
+  if not forgiving() then state.lost_from, state.oversleep = first, 0 end
+  state.lost_from = min(state.lost_from, first)
   state.lost_to = max(state.lost_to, last)
   state.lost_at = max(state.lost_at, at)
   state.stamp = max(state.stamp, last)
@@ -127,6 +130,9 @@ local function open()
   local elapsed = passed - min(gap, LONGEST_GAP)
   if serving or state.epoch == 0 then served_at = state.time end
   state.now = (state.now > 0 and state.now or state.time) + elapsed
+  if late > 0 then state.late_until = max(state.late_until, state.now + late) end
+  local lateness = state.now < state.late_until and LONGEST_LATENESS or 0
+  state.due_at = max(state.due_at > 0 and state.due_at or state.now, state.now - lateness)
   state.stamp = max(state.stamp, memory.stamp, time)
 
   if unreachable and state.epoch > 0 then forgive(gap_from, time + STRAGGLERS, state.now) end
@@ -134,7 +140,11 @@ local function open()
     state.unwitnessed = state.epoch == 0 and 1 or 0
     state.epoch, state.born, state.born_stamp = spare_epoch, state.now, state.stamp
   end
-  if memory.epoch ~= 0 and memory.epoch ~= state.epoch then rebuild(memory.oldest, state.born) end
+  if memory.epoch ~= 0 and memory.epoch ~= state.epoch then
+    rebuild(memory.oldest, state.born)
+    state.oversleep = max(state.oversleep, memory.oversleep)
+  end
+  if limits.stretch > 0 and state.lost_from < state.born_stamp and forgiving() then state.oversleep = LONGEST_TTL end
   state.floor = max(state.floor, memory.floor)
   return elapsed
 end

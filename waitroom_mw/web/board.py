@@ -1,0 +1,38 @@
+"""The board: how far a line has come. It is the same for everyone, so a CDN can serve it."""
+
+from typing import Any
+
+from waitroom_mw.queue import pacing
+from waitroom_mw.room import Line
+from waitroom_mw.web.values import JSON, Response, to_json
+
+_HEADERS = [JSON, (b"cache-control", b"public, max-age=2"), (b"access-control-allow-origin", b"*")]
+
+
+def board_of(line: Line) -> dict[str, Any]:
+    client, seen = line.client, line.client.view.snapshot
+    phase, document, budget = (
+        client.phase,
+        client.document,
+        client.settings.max_polls or client.exchange.budget,
+    )
+    flow = client.view.estimator.outflow if phase == "open" and not client.offline else None
+    return {
+        "room": line.name,
+        "status": phase,
+        "round": seen.floor // 1000,
+        "passed": client.view.totals.admitted,
+        "flow": flow and round(flow, 3),
+        "waiting": seen.waiting,
+        "message": document.closed_message if phase == "closed" else document.message,
+        "opens_at": client.settings.opens_at,
+        "spread": round(pacing.round_time(seen.waiting, budget), 1),
+        "ttl": pacing.board_ttl(seen.waiting, budget, line.config.board_cached),
+    }
+
+
+async def serve_board(line: Line) -> Response:
+    await line.refresh()
+    if not line.client.view.snapshot.epoch:
+        return Response.error(503, "the waiting room's store is unavailable")
+    return Response(200, to_json(board_of(line)).encode(), _HEADERS)

@@ -1,0 +1,81 @@
+"""Serving the crowd in small slices, so that a rush delays the crowd and not those inside.
+
+The pacer works in real time and processor time, whatever clock the rooms have.
+"""
+
+import asyncio
+import time
+from collections import deque
+
+from waitroom_mw.room.budget import Load
+
+WINDOW = 0.1  # seconds between two looks at the worker
+FEW = 30  # requests of the crowd in a window, which are not worth pacing
+SLICE = 16
+PAUSES = 0.002, 0.01  # the shortest and the longest between slices
+CATCH_UP = 2  # times its share, that the crowd may take of the worker while it has a backlog
+QUEUE = 4096
+PACE_FOR = 10  # seconds after any other request, in which the crowd is paced
+BUSY = 0.9
+BEHIND_AFTER = 1
+
+
+class Pacer:
+    """Each request of the crowd counts in `crowd`. Beyond the window's `allowance`, it must `wait`."""
+
+    def __init__(self, load: Load) -> None:
+        self.requests = self.crowd = 0
+        """In this window: all that the middleware saw, and those of the crowd."""
+        self.allowance = float("inf")
+        self._load = load
+        self._queue: deque[asyncio.Future[None]] = deque()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._drained = True
+
+    async def wait(self) -> bool:
+        """Wait for a slice. Returns False at once if too many are waiting."""
+        if asyncio.get_running_loop() is not self._loop:
+            return True
+        if len(self._queue) >= QUEUE:
+            return False
+        self._queue.append(turn := self._loop.create_future())
+        self._timer = self._timer or self._loop.call_later(PAUSES[1], self._release)
+        await turn
+        return True
+
+    async def run(self) -> None:
+        """In each window, find what the crowd costs, whether to pace it, and whether we are behind."""
+        self._loop, others_at, on_time_at = asyncio.get_running_loop(), float("-inf"), time.monotonic()
+        try:
+            while True:
+                started, used = time.monotonic(), time.thread_time()
+                self.requests = self.crowd = 0
+                self._drained = not self._queue
+                await asyncio.sleep(WINDOW)
+                now, used, crowd = time.monotonic(), time.thread_time() - used, self.crowd
+                self._load.measure(used, crowd, others := max(0, self.requests - crowd))
+                others_at = now if others else others_at
+                self.allowance = (
+                    float("inf") if now > others_at + PACE_FOR else 0 if crowd > FEW or self._queue else FEW
+                )
+
+                saturated = crowd > 3 * FEW and (
+                    used > BUSY * (now - started) or now - started > 1.5 * WINDOW
+                )
+                on_time_at = now if self._drained and not saturated else on_time_at
+                if now > on_time_at + BEHIND_AFTER:
+                    self._load.note_lateness(BEHIND_AFTER)
+        finally:
+            self._loop, self.allowance = None, float("inf")
+            self._release(everyone=True)
+
+    def _release(self, everyone: bool = False) -> None:
+        queue, self._timer = self._queue, None
+        for _ in range(len(queue) if everyone or self.allowance > FEW else min(SLICE, len(queue))):
+            if not (turn := queue.popleft()).done():
+                turn.set_result(None)
+        self._drained |= len(queue) < SLICE
+        if queue and self._loop:
+            pause = SLICE * self._load.cost / min(1, CATCH_UP * self._load.share)
+            self._timer = self._loop.call_later(max(PAUSES[0], pause), self._release)
