@@ -164,3 +164,16 @@ def test_an_overtaken_reply_does_not_roll_the_settings_back(open_shop, monkeypat
         return shop.room.settings.capacity
 
     assert shop.run(race) == 7
+
+
+def test_closing_shared_connections_under_a_call_is_no_outage(open_shop, caplog):
+    shop = open_shop()
+
+    async def close_meanwhile():
+        calls = asyncio.gather(*(shop.room.line.client.configure() for _ in range(20)))
+        await asyncio.sleep(0)
+        await shop.middleware.backend.close()
+        await calls
+
+    shop.run(close_meanwhile)
+    assert "Outage" not in caplog.text

@@ -7,7 +7,7 @@ from waitroom_mw.queue.protocol import Ask, Gone, Intent
 
 def cache_activity(shop, holders):
     """Admit them, and note one cached request of each ten seconds later."""
-    line, ids = shop.room.line, [str(number) for number in range(holders)]
+    line, ids = shop.room.line.client, [str(number) for number in range(holders)]
 
     async def admit():
         for id in ids:

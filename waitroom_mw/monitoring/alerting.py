@@ -110,8 +110,9 @@ class Alerts(Feature):
         if batch := self._collector.take():
             self._unsent.append((new_id(), batch))
         while self._unsent:
-            await self._evaluation.send(*self._unsent[0])
-            self._unsent.popleft()
+            await self._evaluation.send(*(first := self._unsent[0]))
+            if first in self._unsent:  # a test's tick() may have sent it too
+                self._unsent.remove(first)
         await self._evaluation.run()
 
     async def _watch_store(self) -> None:

@@ -101,8 +101,8 @@ def _stretch(waiting: float, longest: float, budget: float) -> int:
         near, far = min(waiting, longest / seconds), min(waiting, LONGEST_TTL / 1000 / seconds)
         return near / longest + math.log(far / near) / seconds + (waiting - far) / (LONGEST_TTL / 1000)
 
-    # Where even an hour is too short, a tenth of the budget still keeps the front of the line awake.
-    low, high = 1, max(1, round(1e6 / (budget * RAMP_SHARE)))
+    # Where even an hour is too short, a small part of the budget still keeps the front awake.
+    low, high = 1, max(1, round(1e6 / (budget * RAMP_SHARE / 4)))
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if polls(middle / 1e6) <= budget else (middle + 1, high)

@@ -12,7 +12,7 @@ from redis.exceptions import DataError, NoScriptError, OutOfMemoryError, Respons
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.runtime.connection import Connections
-from waitroom_mw.runtime.pool import ERRORS, Command, StillConnectingError
+from waitroom_mw.runtime.pool import ERRORS, Command, PoolClosedError, StillConnectingError
 from waitroom_mw.runtime.redis_urls import Client
 
 logger = logging.getLogger("waitroom_mw")
@@ -87,6 +87,8 @@ class Breaker:
         pool = None if connections.cluster else connections.pools.get((asyncio.get_running_loop(), ""))
         try:
             return await (pool or connections.pool(key)).run(command)
+        except PoolClosedError:
+            return await self._try(command, key)  # on a new pool
         except ERRORS as error:
             raise self._failed(error) from error
 

@@ -37,6 +37,10 @@ TURNS = 40  # a new connection to Redis needs 17 turns of the loop, and a call 3
 ERRORS = (RedisError, RedisClusterException, OSError)
 
 
+class PoolClosedError(RedisConnectionError):
+    """Another user of the pool has closed it, as each does when the worker stops. That is no outage."""
+
+
 class StillConnectingError(TimeoutError):
     """The first connection takes longer to open than a call may wait. That is no outage yet."""
 
@@ -203,6 +207,8 @@ class Pool:
             self._fail(error)
 
     def _fail(self, error: Exception) -> None:
+        if isinstance(self._failure, PoolClosedError):
+            return
         if self._failure is None:
             self._start(self._reconnect())
         self._failure = error
@@ -251,7 +257,7 @@ class Pool:
                     self._start(self._keep_alive())
         finally:
             self._closing.set()
-            self._fail(RedisConnectionError("the connections are closed"))
+            self._fail(PoolClosedError("the connections are closed"))
             for task in self._tasks:
                 task.cancel()
             for client in list(self._clients):

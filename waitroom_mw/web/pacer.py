@@ -16,6 +16,7 @@ PAUSES = 0.002, 0.01  # the shortest and the longest between slices
 CATCH_UP = 2  # times its share, that the crowd may take of the worker while it has a backlog
 QUEUE = 4096
 PACE_FOR = 10  # seconds after any other request, in which the crowd is paced
+ALONE_FOR = 1
 BUSY = 0.9
 BEHIND_AFTER = 1
 
@@ -32,6 +33,7 @@ class Pacer:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._drained = True
+        self._longest = 0  # the queue, in this window
 
     async def wait(self) -> bool:
         """Wait for a slice. Returns False at once if too many are waiting."""
@@ -40,29 +42,35 @@ class Pacer:
         if len(self._queue) >= QUEUE:
             return False
         self._queue.append(turn := self._loop.create_future())
+        self._longest = max(self._longest, len(self._queue))
         self._timer = self._timer or self._loop.call_later(PAUSES[1], self._release)
         await turn
         return True
 
     async def run(self) -> None:
         """In each window, find what the crowd costs, whether to pace it, and whether we are behind."""
-        self._loop, others_at, on_time_at = asyncio.get_running_loop(), float("-inf"), time.monotonic()
+        self._loop = asyncio.get_running_loop()
+        others_at, alone_at, on_time_at = float("-inf"), float("-inf"), time.monotonic()
         try:
             while True:
                 started, used = time.monotonic(), time.thread_time()
-                self.requests = self.crowd = 0
+                self.requests = self.crowd = self._longest = 0
                 self._drained = not self._queue
                 await asyncio.sleep(WINDOW)
                 now, used, crowd = time.monotonic(), time.thread_time() - used, self.crowd
                 self._load.measure(used, crowd, others := max(0, self.requests - crowd))
-                others_at = now if others else others_at
-                self.allowance = (
-                    float("inf") if now > others_at + PACE_FOR else 0 if crowd > FEW or self._queue else FEW
-                )
 
+                others_at = now if others else others_at
                 saturated = crowd > 3 * FEW and (
                     used > BUSY * (now - started) or now - started > 1.5 * WINDOW
                 )
+                if self._longest == 1 and crowd > 3:  # one client, such as a test, who delays nobody
+                    alone_at = now
+                if now > others_at + PACE_FOR or now < alone_at + ALONE_FOR:
+                    self.allowance = float("inf")
+                else:
+                    self.allowance = 0 if crowd > FEW or self._queue else FEW
+
                 on_time_at = now if self._drained and not saturated else on_time_at
                 if now > on_time_at + BEHIND_AFTER:
                     self._load.note_lateness(BEHIND_AFTER)
