@@ -1,0 +1,50 @@
+"""Today's code accepts every import, call and command line that release 0.1.0 did."""
+
+import dataclasses
+import importlib
+
+import pytest
+
+from tests.compatibility import surface
+from tests.compatibility.conftest import recorded
+
+EXPORTS = {
+    f"{module}.{name}": it for module, names in recorded("exports").items() for name, it in names.items()
+}
+COMMANDS = recorded("commands")
+
+
+def assert_accepts(function, released):
+    today = surface.parameters(function)
+    by_position = [name for name, it in released.items() if it.startswith("positional")]
+    assert list(today)[: len(by_position)] == by_position
+    for name, before in released.items():
+        now = today.get(name, "missing").replace("positional or keyword", before.partition(",")[0])
+        assert now == before or now.startswith(f"{before},"), f"{name} of {function}"
+    required = {name for name, it in today.items() if "," not in it}
+    assert required <= released.keys()
+
+
+@pytest.mark.parametrize("path", EXPORTS)
+def test_an_export_takes_the_same_calls(path):
+    module_name, _, name = path.rpartition(".")
+    module, released = importlib.import_module(module_name), EXPORTS[path]
+    assert name in module.__all__
+    value = getattr(module, name)
+    if "parameters" in released:
+        assert_accepts(value, released["parameters"])
+    fields = [it.name for it in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+    for member, described in released.get("members", {}).items():
+        assert member in [*fields, *dir(value)]
+        if "parameters" in described:
+            assert_accepts(getattr(value, member), described["parameters"])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_takes_the_same_words(command):
+    today, released = surface.commands()[command], COMMANDS[command]
+    for word, before in released.items():
+        assert {**today[word], "required": None}.items() >= {**before, "required": None}.items(), word
+    assert {word for word, it in today.items() if it["required"]} <= {
+        word for word, it in released.items() if it["required"]
+    }
