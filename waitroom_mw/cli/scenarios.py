@@ -13,6 +13,8 @@ from waitroom_mw.simulator import App, Scenario
 F = TypeVar("F", bound=Callable[..., None])
 
 _OPTIONS = (
+    click.option("--capacity-at", metavar="TIME:N", help="Change the capacity, as in 10m:2500,20m:250."),
+    click.option("--board-cached/--no-board-cached", default=False, help="Whether a cache serves the board."),
     click.option(
         "--app-capacity", metavar="N", help="What the app can really take, as in 250,10m:125,20m:250."
     ),
@@ -38,7 +40,7 @@ def scenario_options(command: F) -> F:
 def take_scenario(given: dict[str, Any]) -> Scenario:
     steps, adaptive = given.pop("app_capacity"), given.pop("adaptive")
     latency = options.seconds("latency", typed.parse(given.pop("latency")), 0.002, 60)
-    app = App(capacity=tuple(map(_step, steps.split(","))), latency=latency) if steps else None
+    app = App(capacity=_steps(steps), latency=latency) if steps else None
     governor = None
     if adaptive:
         bounds: list[Any] = [typed.parse(part) for part in adaptive.split("-" if "-" in adaptive else ",")]
@@ -48,9 +50,12 @@ def take_scenario(given: dict[str, Any]) -> Scenario:
     rest: dict[str, Any] = {
         name: typed.parse(given.pop(name)) for name in ("opens_in", "members", "others", "until")
     }
-    return Scenario(
-        app=app, adaptive=governor, informed=given.pop("informed"), lottery=given.pop("lottery"), **rest
-    )
+    rest |= {name: given.pop(name) for name in ("informed", "lottery", "board_cached")}
+    return Scenario(app=app, adaptive=governor, capacity_at=_steps(given.pop("capacity_at")), **rest)
+
+
+def _steps(text: str | None) -> tuple[tuple[Any, Any], ...]:
+    return tuple(map(_step, text.split(","))) if text else ()
 
 
 def _step(text: str) -> tuple[Any, Any]:

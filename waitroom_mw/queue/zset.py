@@ -4,14 +4,12 @@ It is laid out so that a million members never stall the event loop. In a sorted
 full run of the garbage collector would visit them all, and one dict would be resized and freed at once.
 """
 
-from bisect import bisect_left
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from struct import Struct
 
-_RECORD = Struct(">Q24s")  # a score and a member, whose bytes sort as the pair does
-_BIAS = 2**63
-WIDTH = _RECORD.size
-PAGE = 2048  # records
+WIDTH = 24  # bytes of a name
+PAGE = 2048  # members
 SHARDS = 64
 
 
@@ -20,9 +18,9 @@ class ZSet:
 
     def __init__(self) -> None:
         self._scores: defaultdict[int, dict[str, int]] = defaultdict(dict)
-        self._pages: list[bytearray] = []
+        self._pages: list[tuple[array[int], bytearray]] = []  # scores, which bisect quickly, and names
         self._sizes: list[int] = []
-        self._bounds: list[bytes] = []  # what each page but the first starts from
+        self._bounds: list[tuple[int, bytes]] = []  # what each page but the first starts from
         self._length = 0
         self._cleared: list[dict[str, int]] = []
 
@@ -35,49 +33,52 @@ class ZSet:
     def add(self, member: str, score: int) -> None:
         self.remove(member)
         if not self._pages:
-            self._pages, self._sizes = [bytearray()], [0]
-        record = _record(score, member)
-        number, index = self._find(record)
-        page = self._pages[number]
-        page[index * WIDTH : index * WIDTH] = record
+            self._pages, self._sizes = [(array("q"), bytearray())], [0]
+        name = _name(member)
+        number, index = self._find(score, name)
+        scores, names = self._pages[number]
+        scores.insert(index, score)
+        names[index * WIDTH : index * WIDTH] = name
         self._scores[hash(member) % SHARDS][member] = score
         self._sizes[number] += 1
         self._length += 1
         if self._sizes[number] == PAGE:
-            half = len(page) // 2
-            self._pages[number : number + 1] = page[:half], page[half:]
-            self._sizes[number : number + 1] = PAGE // 2, PAGE // 2
-            self._bounds.insert(number, bytes(page[half : half + WIDTH]))
+            half, cut = PAGE // 2, PAGE // 2 * WIDTH
+            self._pages[number : number + 1] = (scores[:half], names[:cut]), (scores[half:], names[cut:])
+            self._sizes[number : number + 1] = half, half
+            self._bounds.insert(number, (scores[half], bytes(names[cut : cut + WIDTH])))
 
     def remove(self, member: str) -> bool:
         score = self._scores[hash(member) % SHARDS].pop(member, None) if self._length else None
         if score is None:
             return False
-        number, index = self._find(_record(score, member))
-        del self._pages[number][index * WIDTH : (index + 1) * WIDTH]
+        number, index = self._find(score, _name(member))
+        scores, names = self._pages[number]
+        del scores[index], names[index * WIDTH : (index + 1) * WIDTH]
         self._sizes[number] -= 1
         self._length -= 1
-        if not self._sizes[number] and self._bounds:
+        if not scores and self._bounds:
             del self._pages[number], self._sizes[number], self._bounds[max(0, number - 1)]
         return True
 
     def rank(self, member: str) -> int | None:
         score = self.score(member)
-        return None if score is None else self._before(_record(score, member))
+        return None if score is None else self._before(score, _name(member))
 
     def count(self, up_to: int) -> int:
         """How many members have this score or a lower one."""
-        return self._before(_record(up_to + 1, "")) if self._length else 0
+        return self._before(up_to + 1, b"") if self._length else 0
 
     def range(self, start: int, stop: int) -> list[tuple[int, str]]:
-        records = b""
-        for page, size in zip(self._pages, self._sizes, strict=True):
+        found: list[tuple[int, str]] = []
+        for scores, names in self._pages:
             if stop <= max(0, start):
                 break
-            if start < size:
-                records += page[max(0, start) * WIDTH : stop * WIDTH]
-            start, stop = start - size, stop - size
-        return [(score - _BIAS, name.rstrip(b"\0").decode()) for score, name in _RECORD.iter_unpack(records)]
+            for index in range(max(0, start), min(stop, len(scores))):
+                name = names[index * WIDTH : (index + 1) * WIDTH]
+                found.append((scores[index], name.rstrip(b"\0").decode()))
+            start, stop = start - len(scores), stop - len(scores)
+        return found
 
     def drop_first(self, count: int) -> None:
         for _, member in self.range(0, count):
@@ -92,16 +93,26 @@ class ZSet:
         """Free a little of what was cleared."""
         del self._cleared[-1:]
 
-    def _find(self, record: bytes) -> tuple[int, int]:
-        number = bisect_left(self._bounds, record + b"\0")
-        page = self._pages[number]
-        offsets = range(0, len(page), WIDTH)
-        return number, bisect_left(offsets, bytearray(record), key=lambda at: page[at : at + WIDTH])
+    def _find(self, score: int, name: bytes) -> tuple[int, int]:
+        """The page, and the index in it, where this member is or would be."""
+        number = bisect_right(self._bounds, (score, name))
+        scores, names = self._pages[number]
+        low = bisect_left(scores, score)
+        high = bisect_right(scores, score, low)
+        while low < high:  # among equal scores
+            middle = (low + high) // 2
+            if names[middle * WIDTH : (middle + 1) * WIDTH] < name:
+                low = middle + 1
+            else:
+                high = middle
+        return number, low
 
-    def _before(self, record: bytes) -> int:
-        number, index = self._find(record)
+    def _before(self, score: int, name: bytes) -> int:
+        number, index = self._find(score, name)
+        if 2 * number > len(self._sizes):  # newcomers are at the far end
+            return self._length - sum(self._sizes[number:]) + index
         return sum(self._sizes[:number]) + index
 
 
-def _record(score: int, member: str) -> bytes:
-    return _RECORD.pack(score + _BIAS, member.encode())
+def _name(member: str) -> bytes:
+    return member.encode()[:WIDTH].ljust(WIDTH, b"\0")

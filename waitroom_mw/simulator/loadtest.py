@@ -103,6 +103,7 @@ class LoadTest:
                 return bool(answer["status"] == "pass")
             if answer:
                 self._waiting.add(number)
+                recorder.longest_ttl = max(recorder.longest_ttl, answer["ttl"])
                 recorder.told(visitor, self._now, answer.get("eta"))
             await asyncio.sleep(answer["ttl"] if answer else RETRY_AFTER)
             if self._now >= visitor.gives_up:

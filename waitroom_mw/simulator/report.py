@@ -12,6 +12,7 @@ from waitroom_mw.simulator.crowd import Visitor
 FOLLOWED = 5000  # visitors whose estimates are checked
 LONG_WAIT = 60
 MOMENTS = 600
+FILLED = 0.95  # of the slots
 
 
 class Moment(NamedTuple):
@@ -63,11 +64,23 @@ class Report:
     """How long a simulated app was over its latency target, in all."""
     longest_slow: int | None
     timeline: list[Moment]
+    longest_ttl: float = 0
+    board_looks: int | None = None
+    """The looks at the board that reached the workers."""
+    overtaken: int | None = None
+    """Slept through their turn, so that their slot was offered to somebody behind them."""
+    capacity_changed_at: float | None = None
+    """The last of the scenario's `capacity_at`."""
+    time_to_fill: float | None = None
+    """From that change until 95% of the slots were held."""
 
 
 class Recorder:
     def __init__(self, visitors: int) -> None:
         self.counts = Counter[str]()
+        self.longest_ttl = 0.0
+        self._changed_at: float | None = None
+        self._filled_in: float | None = None
         self._visitors = visitors
         self._follow_every = math.ceil(visitors / FOLLOWED)
         self._waits, self._members_waits, self._misses = array("d"), array("d"), array("d")
@@ -78,8 +91,14 @@ class Recorder:
         self._latency: float | None = None
         self._slow = self._slow_now = self._slow_longest = 0
 
+    def follows(self, visitor: Visitor) -> bool:
+        return visitor.number % self._follow_every == 0
+
+    def capacity_changed(self, now: float) -> None:
+        self._changed_at, self._filled_in = now, None
+
     def told(self, visitor: Visitor, now: float, eta: int | None) -> None:
-        if visitor.number % self._follow_every == 0:
+        if self.follows(visitor):
             visitor.estimates.append((now, eta))
 
     def admitted(self, visitor: Visitor, now: float) -> None:
@@ -107,6 +126,8 @@ class Recorder:
         """Call it about once a second."""
         rate = (self.counts["polls"] - self._polls) / (now - self._time)
         self._time, self._polls, self._peak = now, self.counts["polls"], max(self._peak, rate)
+        if self._changed_at is not None and self._filled_in is None and active >= FILLED * capacity:
+            self._filled_in = now - self._changed_at
         if waiting and admitting:
             self._held += min(active, capacity)
             self._offered += capacity
@@ -117,7 +138,8 @@ class Recorder:
         if len(self._timeline) > MOMENTS:
             self._timeline, self._gap = self._timeline[::2], self._gap * 2
 
-    def report(self) -> Report:
+    def report(self, board_looks: int | None = None) -> Report:
+        """A crowd that does not read the board has no `board_looks`."""
         drained = sum(self.counts[how] for how in ("admitted", "gave_up", "turned_away")) == self._visitors
         return Report(
             visitors=self._visitors,
@@ -137,4 +159,9 @@ class Recorder:
             slow_for=None if self._latency is None else self._slow,
             longest_slow=None if self._latency is None else self._slow_longest,
             timeline=self._timeline,
+            longest_ttl=self.longest_ttl,
+            board_looks=board_looks,
+            overtaken=None if board_looks is None else self.counts["overtaken"],
+            capacity_changed_at=self._changed_at,
+            time_to_fill=self._filled_in,
         )

@@ -25,12 +25,21 @@ class Scenario:
     """Their share of the crowd."""
     others: float = 0.25
     until: float = 7 * 86_400
+    board_cached: bool = False
+    capacity_at: tuple[tuple[float, int], ...] = ()
+    """Times at which an operator changes the capacity, each with the new one."""
 
     def __post_init__(self) -> None:
         options.number("opens_in", self.opens_in or 0, 0, 86_400, "seconds")
         options.number("members", self.members, 0, 1)
         options.number("others", self.others, 0.01, 0.99)
         options.number("until", self.until, 1, 7 * 86_400, "seconds")
+        options.flag("board_cached", self.board_cached)
+        for time, capacity in self.capacity_at:
+            options.number("capacity_at", time, 1, 7 * 86_400, "seconds")
+            options.whole("capacity_at", capacity, 1, 10_000_000)
+        if (self.adaptive or self.informed) and self.capacity_at:
+            raise ConfigError("adaptive and informed set the capacity themselves: leave out --capacity-at")
         if (self.adaptive or self.informed) and not self.app:
             raise ConfigError("adaptive and informed need an app to follow: give --app-capacity")
 
@@ -44,6 +53,8 @@ class Steering:
     def capacity(self, active: int, now: float) -> int:
         """Call it each second."""
         app, governor = self._scenario.app, self._scenario.adaptive
+        if changes := [it for it in self._scenario.capacity_at if it[0] <= now]:
+            return max(changes)[1]
         if app and self._scenario.informed:
             return app.capacity_at(now)
         if app and governor:

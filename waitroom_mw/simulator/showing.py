@@ -15,6 +15,8 @@ from waitroom_mw.simulator.report import Report, Spread
 def rows(report: Report) -> list[tuple[str, str]]:
     counts = ("visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off", "errors")
     slow = f"{duration(report.slow_for)} in all, at most {duration(report.longest_slow)} at a time"
+    filled = "not reached" if report.time_to_fill is None else duration(report.time_to_fill)
+    sleep = {"Board looks at the workers": report.board_looks, "Overtaken while asleep": report.overtaken}
     return [
         *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
         ("Wait", _spread(report.wait, duration)),
@@ -25,6 +27,9 @@ def rows(report: Report) -> list[tuple[str, str]]:
         ),
         ("Polls a visitor", f"{report.polls_per_visitor:g}"),
         ("Polls a second, at the peak", f"{report.peak_polls_per_second:,.0f}"),
+        ("Longest TTL", duration(report.longest_ttl)),
+        *((label, f"{count:,}") for label, count in sleep.items() if count is not None),
+        *([("Slots 95% held after the change", filled)] if report.capacity_changed_at is not None else []),
         ("Error of estimates over a minute", _spread(report.estimate_error, "{:.1%}".format)),
         ("Time to drain", "not drained" if report.time_to_drain is None else duration(report.time_to_drain)),
         *([("The app over its target", slow)] if report.slow_for is not None else []),
