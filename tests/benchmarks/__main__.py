@@ -12,14 +12,35 @@ from pathlib import Path
 from tests.benchmarks.harness import LOAD_CORE, Bench
 from tests.support.processes import RedisServer
 
-SUITES = ("room", "features", "scale", "soak", "sessions", "adaptive", "sale")
+SUITES = ("room", "features", "scale", "soak", "sessions", "adaptive", "sale", "crowd")
 
 parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; by default all")
 parser.add_argument("--rounds", type=int, default=40)
 parser.add_argument("--seconds", type=float, default=0.25, help="of one contender in one round")
 parser.add_argument("--only", default="", help="a pattern for the rows to run, beside the bare route")
-parser.add_argument("--beside", metavar="COMMIT", help="also measure this commit, in room and sessions")
+parser.add_argument(
+    "--beside", metavar="COMMIT", help="also measure this commit, in room, sessions and crowd"
+)
+crowd = parser.add_argument_group(
+    "crowd", "--only picks of rush, million and redis. The released commit runs too, unless --beside is ''."
+)
+for flag, default, meaning in (
+    ("--holders", 100, "visitors inside"),
+    ("--connections", 1000, "of the proxy"),
+    ("--quiet", 10, "seconds without a crowd"),
+    ("--arrivals", 400_000, "visitors in the rush"),
+    ("--arrive-in", 60, "seconds over which they arrive"),
+    ("--patience", 270, "seconds after which the rush is cut short"),
+    ("--patience-beside", 75, "the same, for the other commit"),
+    ("--settle", 15, "seconds of polls after the rush, and before the million"),
+    ("--waiting", 1_000_000, "visitors in the million"),
+    ("--watch", 40, "seconds for which they poll"),
+    ("--places", 10_000_000, "in the part redis"),
+    ("--poll-for", 20, "seconds for which those are polled"),
+):
+    crowd.add_argument(flag, type=int, default=default, metavar="N", help=f"{meaning} (%(default)s)")
+crowd.add_argument("--no-freeze-gc", dest="freeze_gc", action="store_false", help="run without freeze_gc")
 arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(unknown)}")
@@ -32,6 +53,13 @@ for suite in arguments.suites or SUITES:
         versions = f"Python {platform.python_version()}, Redis {redis.do('INFO', 'server')['redis_version']}"
         print(f"\n## {suite} ({cpu[1] if cpu else platform.machine()}, {versions})\n", flush=True)
         bench = Bench(
-            Path(folder), stack, redis, arguments.rounds, arguments.seconds, arguments.only, arguments.beside
+            Path(folder),
+            stack,
+            redis,
+            arguments.rounds,
+            arguments.seconds,
+            arguments.only,
+            arguments.beside,
+            arguments,
         )
         importlib.import_module(f"tests.benchmarks.{suite}").run(bench)

@@ -1,5 +1,6 @@
 """One uvicorn worker on one core. wrk, Redis and everything else on another."""
 
+import argparse
 import contextlib
 import os
 import random
@@ -45,6 +46,8 @@ class Bench:
     only: str
     beside: str | None
     """A commit to measure in the same rounds."""
+    flags: argparse.Namespace | None = None
+    """The whole command line, for a suite with flags of its own."""
 
     def checkout(self, commit):
         """A folder with the files of that commit."""

@@ -95,7 +95,12 @@ def admitted_requests(bench):
     def row(name, refused=False, **options):
         options |= {"capacity": TICKETS, "idle_timeout": 60, "max_stay": 3600}
         server = bench.serve(APP, store=bench.redis.url, namespace=new_id(), **options)
-        return Row(name, server, [request("/checkout", cookie) for cookie in join(server)].copy, refused)
+        return Row(
+            name,
+            server,
+            [request("/checkout", cookie) for cookie in join(server, come_back=True)].copy,
+            refused,
+        )
 
     rows = [
         row(NO_LIMIT),

@@ -16,6 +16,7 @@ class Crowd:
 
     def __init__(self, bench, size, **options):
         self.size = size
+        options["max_polls"] = 10_000_000  # so that no TTL is stretched, and every length polls alike
         self.server = full_room(bench, probe=True, namespace=f"of{size}", max_waiting=2 * size, **options)
         self.empty = self.ask("report")["memory"]
 

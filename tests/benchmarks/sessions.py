@@ -11,6 +11,7 @@ import httpx2
 from tests.benchmarks.harness import BARE, Row, request
 from tests.support.processes import Process, eventually, free_port
 
+APP = "tests.benchmarks.session_apps:create"
 SESSIONS = 2000
 
 
@@ -53,11 +54,13 @@ def run(bench):
     }
     urls = {"sql": start_postgres(bench)}
     servers = {
-        name: bench.serve(
-            "tests.benchmarks.session_apps:create", kind=kind, url=urls.get(kind, bench.redis.url)
-        )
-        for name, kind in kinds.items()
+        name: bench.serve(APP, kind=kind, url=urls.get(kind, bench.redis.url)) for name, kind in kinds.items()
     }
+    if bench.beside:
+        for name in ("ours", "ours, every read a cache miss"):
+            servers[f"{name} ({bench.beside})"] = bench.serve(
+                APP, bench.beside, kind=kinds[name], url=bench.redis.url
+            )
     cookies = {name: list(log_in(server)) for name, server in servers.items() if name != BARE}
     cookies[BARE] = cookies["ours"]
 

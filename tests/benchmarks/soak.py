@@ -13,7 +13,7 @@ def run(bench):
     for minute in range(1, MINUTES + 1):
         requests = [
             request(path, cookie if path != JOIN else "Cookie: other=1", method="POST")
-            for cookie in join(server, 2 * TICKETS)
+            for cookie in join(server, 2 * TICKETS, come_back=True)
             for path in (JOIN, POLL, POLL, ALIVE, "/checkout")
         ]
         rate = bench.wrk(Row("soak", server, requests.copy, refused=None), 55)
