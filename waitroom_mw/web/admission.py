@@ -19,7 +19,7 @@ from waitroom_mw.queue.protocol import (
     Return,
     Wait,
 )
-from waitroom_mw.web.board import board_of
+from waitroom_mw.web.board import board_at
 from waitroom_mw.web.guard import Guard
 from waitroom_mw.web.request import Visitor
 from waitroom_mw.web.tickets import Proof, Ticket
@@ -229,7 +229,8 @@ def _passing(guard: Guard, held: Pass, ticket: Ticket | None) -> Answer:
 
 def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
     client, position = guard.client, wait.position
-    phase, fields = client.phase, dict[str, Any]()
+    phase = client.phase
+    fields: dict[str, Any] = {}
     if phase == "early":
         opens_at = client.settings.opens_at or 0
         fields = {"opens_at": opens_at, "opens_in": round(max(0.0, opens_at - client.view.seconds()), 1)}
@@ -246,5 +247,5 @@ def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
             for wait_fields in guard.hooks.wait_fields:
                 fields |= wait_fields(guard.line, eta)
     if wait.ttl > client.settings.poll_interval[1] * 1000 and (wait.position or phase != "open"):
-        fields["board"] = board_of(guard.line)
+        fields["board"] = board_at(guard.line, client.view.snapshot, phase)
     return Answer(phase if phase in ("early", "closed") else "wait", wait.ttl / 1000, fields, ticket, True)

@@ -1,5 +1,6 @@
 """The board: how far a line has come. It is the same for everyone, so a CDN can serve it."""
 
+import functools
 from typing import Any
 
 from waitroom_mw.queue import pacing
@@ -29,6 +30,12 @@ def board_of(line: Line) -> dict[str, Any]:
         "spread": round(pacing.round_time(seen.waiting, budget), 1),
         "ttl": pacing.board_ttl(seen.waiting, budget, line.config.board_cached),
     }
+
+
+@functools.lru_cache(16)
+def board_at(line: Line, *moment: object) -> dict[str, Any]:
+    """The board, made once for all the answers of one moment."""
+    return board_of(line)
 
 
 async def serve_board(line: Line) -> Response:

@@ -41,11 +41,8 @@ MOST_RECEIPTS = 50
 async def decide(route: Route, visitor: Visitor) -> Decision:
     guard, ticket = route.guard, visitor.ticket
     if route.endpoint is not None:
-        if (
-            _must_queue(guard, visitor)
-            and not await guard.pacer.wait()
-            and route.endpoint in ("join", "poll")
-        ):
+        overrun = _must_queue(guard, visitor) and not await guard.pacer.wait()
+        if overrun and route.endpoint in ("join", "poll"):
             return admission.put_off(guard, visitor)
         if route.endpoint in ACTIONS and visitor.method == "POST":
             return await _act(guard, visitor, route.endpoint)

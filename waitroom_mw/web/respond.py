@@ -7,6 +7,7 @@ from typing import Any
 from starlette.types import ASGIApp, Message, Send
 
 from waitroom_mw.queue.protocol import End, Extend, Reason
+from waitroom_mw.room import Line
 from waitroom_mw.runtime.caching import RESPONSE_STARTS, private
 from waitroom_mw.web import admission, destination, injection
 from waitroom_mw.web.decision import Decision, Refuse, Reload
@@ -18,6 +19,7 @@ from waitroom_mw.web.values import JSON, NO_STORE, Admit, Answer, Notice, Respon
 from waitroom_mw.web.visit import SCOPE_KEY
 
 LONG_RESPONSE = 0.5  # seconds from which a response's end is activity of its own
+_NUMBERS = frozenset({"position", "waiting", "eta", "expires_in"})
 _CORS = [
     (b"access-control-allow-credentials", b"true"),
     (b"access-control-expose-headers", b"Retry-After, Waitroom-Status"),
@@ -84,11 +86,28 @@ def _members(answer: Answer, visitor: Visitor) -> dict[str, Any]:
 
 
 def _as_json(answer: Answer, visitor: Visitor, status: int) -> Response:
-    members = _members(answer, visitor)
-    if answer.issued:
-        members["ticket"], members["poll_url"] = answer.issued, visitor.endpoint_url("poll")
+    text = _plain_json(answer, visitor.line)
+    if text is None:
+        members = _members(answer, visitor)
+        if answer.issued:
+            members["ticket"], members["poll_url"] = answer.issued, visitor.endpoint_url("poll")
+        text = to_json(members)
     headers = [JSON, NO_STORE, (b"waitroom-status", answer.status.encode()), *answer.cookies]
-    return Response(status, to_json(members).encode(), headers, True)
+    return Response(status, text.encode(), headers, True)
+
+
+def _plain_json(answer: Answer, line: Line) -> str | None:
+    """Nearly every heartbeat and poll has only numbers to say, which need no JSON encoder."""
+    status = answer.status
+    plain = status == "pass" or (status == "wait" and not line.client.document.message)
+    if not (plain and answer.ttl) or answer.issued or answer.reason:
+        return None
+    text = f'{{"status":"{status}","room":"{line.name}"'
+    for name, value in answer.fields.items():
+        if name not in _NUMBERS:
+            return None
+        text += f',"{name}":{"null" if value is None else value}'
+    return f'{text},"ttl":{answer.ttl}}}'
 
 
 def _refusal(refuse: Refuse, guard: Guard, visitor: Visitor) -> Response:
