@@ -32,8 +32,10 @@ class Probe:
         self.guard = middleware.router.guard(self.room.line)
         self.line, self.stall, self.watching, self.sample = self.guard.client, 0, None, []
         self.route = Route("/probe/{what}", self.serve)
+        self.pacer = middleware._pacer
 
     async def serve(self, request):
+        self.pacer.requests -= 1  # or the polls that follow would be paced, as for a holder
         self.watching = self.watching or asyncio.create_task(self.watch())
         numbers = {name: int(value) for name, value in request.query_params.items()}
         return JSONResponse(await getattr(self, request.path_params["what"])(**numbers))
