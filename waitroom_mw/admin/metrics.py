@@ -20,6 +20,9 @@ _GAUGES = {
     "estimated_wait_seconds": ("eta", "For a visitor who joins now"),
     "idle_timeout_seconds": ("idle_timeout", "The timeout in force"),
     "completion_ratio": ("completion_rate", "Of recent passes"),
+    "poll_budget_per_second": ("poll_budget", "Polls that the room may have"),
+    "polls_per_second": ("polls", "Joins and polls, over all workers"),
+    "longest_ttl_seconds": ("longest_ttl", "What the last visitor in line is told"),
 }
 _COUNTERS = {
     "joined": ("joined", 1, "Tickets issued"),

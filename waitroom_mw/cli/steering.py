@@ -160,6 +160,10 @@ def _described(status: Mapping[str, Any]) -> str:
         ("completion rate", "unknown" if rate is None else f"{rate:.0%}"),
         ("timeout in force", duration(status["idle_timeout"])),
     ]
+    if "poll_budget" in status:  # an older server has none
+        used = "unknown" if status["polls"] is None else f"{status['polls']:,.0f}"
+        rows.append(("polls a second", f"{used}, of a budget of {status['poll_budget']:,.0f}"))
+        rows.append(("longest ttl", duration(status["longest_ttl"])))
     for name, value in status["settings"].items():
         code = (
             f"  (overrides {shown(name, status['overrides'][name])})" if name in status["overrides"] else ""

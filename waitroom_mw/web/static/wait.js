@@ -1,4 +1,4 @@
-// The wait page: shows each answer that waitroom.js hears, and goes on when the turn has come.
+// The wait page: shows each answer and estimate of waitroom.js, and goes on when the turn has come.
 (() => {
   "use strict";
 
@@ -43,7 +43,7 @@
   // unless the visitor has fallen to the very back, or behind where they started.
   const noProgress = { order, start: 0, best: 0, position: 0 };
   let progress = { ...noProgress };
-  function advanceBar(position, waiting) {
+  function advanceBar(position, waiting, estimated) {
     const key = `waitroom:progress:${first.room}`;
     const attempt = (action) => {
       try {
@@ -60,30 +60,35 @@
     Object.assign(progress, { position, anew: false });
     progress.start = Math.max(progress.start, position);
     progress.best = Math.max(progress.best, (100 * (progress.start - position + 1)) / (progress.start + 1));
-    attempt(() => localStorage.setItem(key, JSON.stringify(progress)));
+    // A write makes the tabs that are out of line poll, which an estimate must not do each second.
+    if (!estimated) attempt(() => localStorage.setItem(key, JSON.stringify(progress)));
     byId("progress").value = progress.best;
+  }
+
+  function clockText(left) {
+    const seconds = Math.ceil(left);
+    const parts = [Math.floor(seconds / 60) % 60, seconds % 60].map((part) => String(part).padStart(2, "0"));
+    if (seconds >= 3600) parts.unshift(Math.floor(seconds / 3600));
+    return parts.join(":");
   }
 
   // It counts from the server's figure, since the visitor's own clock may be wrong.
   let ticker;
   function countdown(opensAt) {
     const left = (opensAt - performance.now()) / 1000;
-    const seconds = Math.ceil(left);
-    const parts = [Math.floor(seconds / 60) % 60, seconds % 60].map((part) => String(part).padStart(2, "0"));
-    if (seconds >= 3600) parts.unshift(Math.floor(seconds / 3600));
-    byId("countdown").textContent = left > 0 ? parts.join(":") : text.opening;
+    byId("countdown").textContent = left > 0 ? clockText(left) : text.opening;
     clearTimeout(ticker);
     if (left > 0) ticker = setTimeout(countdown, (left % 1) * 1000 + 5, opensAt);
   }
 
-  function showPosition({ position, waiting, eta, paused }) {
+  function showPosition({ position, waiting, eta, paused, estimated }) {
     byId("eta").textContent = paused ? text.eta_paused : etaText(eta);
     if (!position) return; // unknown during an outage, when the last one still holds
     const shown = formatted(position);
     const changed = byId("position").textContent !== shown;
     byId("position").textContent = shown;
     document.title = `${shown} · ${title}`;
-    advanceBar(position, waiting);
+    advanceBar(position, waiting, estimated);
     if (changed && (position === 1 || Date.now() - spokenAt > SPEAK_EVERY)) {
       spokenAt = Date.now();
       byId("spoken").textContent = fill(text.spoken, { position: shown, eta: etaText(eta) });
@@ -145,18 +150,32 @@
     else show("out");
   }
 
+  // What both an answer and an estimate say.
+  function showLine(line) {
+    if (byId("message").textContent !== (line.message ?? "")) {
+      Object.assign(byId("message"), { textContent: line.message ?? "", hidden: !line.message });
+    }
+    if (line.status !== "wait" || shownState !== "wait") document.title = title;
+    if (line.status === "early") countdown(performance.now() + line.opens_in * 1000);
+    if (line.status === "wait") showPosition(line);
+    show(line.detail ? "refused" : line.status);
+  }
+
+  // Its countdown shows that the page is alive, even while the line stands still.
+  function showEstimate(estimate) {
+    const { status, position, opens_in, ttl } = estimate;
+    const unplaced = status === "wait" ? !position : status === "early" && !opens_in;
+    const note = unplaced ? text.eta_unplaced : status === "wait" ? text.eta_estimated : "";
+    Object.assign(byId("asleep"), { textContent: fill(note, { time: clockText(ttl) }), hidden: !note });
+    showLine(estimate);
+  }
+
   function showAnswer(answer) {
     lastAnswer = answer;
     if (byId("reason").textContent === text.reason_left) showReason(null);
     if (answer.reason && answer.reason !== "left" && destination.form !== "repeated") showReason(reasonOf(answer));
-    if (byId("message").textContent !== (answer.message ?? "")) {
-      Object.assign(byId("message"), { textContent: answer.message ?? "", hidden: !answer.message });
-    }
     Object.assign(byId("login"), { href: answer.login_url ?? "", hidden: !answer.login_url });
-    document.title = title;
-    if (answer.status === "early") countdown(performance.now() + answer.opens_in * 1000);
-    if (answer.status === "wait") showPosition(answer);
-    show(answer.detail ? "refused" : answer.status);
+    showLine(answer);
     if (answer.status === "pass" && !leaving) goOn();
   }
 
@@ -169,10 +188,11 @@
 
   waitroom.on("error", () => (byId("offline").hidden = false));
   waitroom.on("answer", (answer) => {
-    byId("offline").hidden = true;
+    byId("offline").hidden = byId("asleep").hidden = true;
     if (answer.status === "none") showNoTicket(answer);
     else showAnswer(answer);
   });
+  waitroom.on("progress", (progress) => progress.estimated && showEstimate(progress));
   for (const event of ["focus", "storage"]) addEventListener(event, lookAgain);
   document.addEventListener("visibilitychange", () => document.hidden || lookAgain());
 

@@ -17,7 +17,7 @@ function createAlarm(startWorker) {
     worker?.postMessage(seconds === null ? null : seconds * 1000);
   }
 
-  // A frozen page's timers did not run, so report at once.
+  // A frozen page's timers did not run, so ring at once.
   document.addEventListener("visibilitychange", () => document.hidden || ring());
   addEventListener("pageshow", (event) => event.persisted && ring());
   addEventListener("online", ring);

@@ -4,6 +4,7 @@ const LONGEST_BACK_OFF = 15;
 const EXPIRING_BEFORE = 30; // seconds before max_stay
 const OVERDUE_AFTER = 2; // seconds that a heartbeat's answer may take
 const NEXT = { pass: "alive", wait: "poll", early: "poll", challenge: null, none: null }; // to send, by status
+const IN_LINE = ["wait", "early", "closed"];
 
 function createClient(base, mayUseWorker) {
   const tickets = createTicketStore(base);
@@ -15,9 +16,11 @@ function createClient(base, mayUseWorker) {
   let failures = 0;
   let warned = false;
   let solving = false;
+  let sleep = null; // the latest, if that answer had a board
 
   const client = {
     state: null, // the latest answer
+    progress: null, // where the visitor stands, by that answer or by an estimate since
     lastAction: null, // what that answered
     error: null, // of the latest request, if it failed
     givenTicket: false, // the server says that this page came with one
@@ -49,6 +52,7 @@ function createClient(base, mayUseWorker) {
   // One request at a time, so that answers cannot overtake each other.
   function send(action, solution) {
     const result = queue.then(async () => {
+      sleep?.stop();
       try {
         const answer = await post(action, solution && { "Waitroom-Solution": solution });
         // With cookies blocked, going in at once would only lead to the next challenge.
@@ -94,8 +98,12 @@ function createClient(base, mayUseWorker) {
     Object.assign(client, { state: answer, lastAction: action, error: null });
     client.hadTicket ||= Boolean(next) && ["alive", "poll"].includes(action);
     [answeredAt, failures] = [Date.now(), 0];
-    if (next === null) alarm.set(null);
-    else alarm.set(answer.ttl, () => quietly(next ?? "join"));
+    const askAgain = () => (sleep?.stop(), quietly(next ?? "join"));
+    const unplaced = answer.status === "wait" && !answer.position; // as from a busy worker, or in an outage
+    sleep?.stop();
+    if (answer.board) sleep = createSleep(answer, { boardUrl: new URL("board", base), alarm, tell, poll: askAgain });
+    else if (!unplaced) sleep = null;
+    alarm.set(next === null ? null : answer.ttl, askAgain);
     if (answer.status === "challenge") solve(answer);
 
     emit("answer", answer);
@@ -103,7 +111,16 @@ function createClient(base, mayUseWorker) {
     const expiring = answer.status === "pass" && answer.expires_in <= EXPIRING_BEFORE + answer.ttl;
     if (expiring && !warned) emit("expiring", answer);
     warned = expiring;
+
+    const { position = null, waiting = null } = (unplaced && client.progress) || answer;
+    if (sleep) sleep.start(answer.ttl);
+    else if (IN_LINE.includes(answer.status)) tell({ ...answer, position, waiting, estimated: false });
+    else client.progress = null;
     return answer;
+  }
+
+  function tell(progress) {
+    emit("progress", (client.progress = progress));
   }
 
   // Something has happened that may have begun or ended a visit.

@@ -12,7 +12,7 @@ function holdForm({ form, submitter, url, ofEarlierVisit, send }, client, setup,
 
   const warn = (event) => (event.preventDefault(), (event.returnValue = true));
   const timer = setTimeout(() => ((quiet = false), update()), QUIET_FOR);
-  const stops = [setup.watch(update), client.on("answer", hear)];
+  const stops = [setup.watch(update), client.on("answer", hear), client.on("progress", update)];
   addEventListener("beforeunload", warn);
 
   function cancel() {
@@ -54,7 +54,7 @@ function holdForm({ form, submitter, url, ofEarlierVisit, send }, client, setup,
   }
 
   function progress() {
-    const { status, position, eta } = client.state ?? {};
+    const { status, position, eta } = client.progress ?? {};
     if (!checked || client.error) return [setup.text("holding_unreachable")];
     if (status !== "wait" || !position) return [setup.text(reason), setup.text("holding")];
     const estimate = eta && setup.text(eta < 60 ? "holding_soon" : "holding_eta", { minutes: Math.round(eta / 60) });

@@ -1,0 +1,137 @@
+"""The page at the far end of a line that has outgrown its budget."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.conftest import on_embedded
+from waitroom_mw.sale import Opening
+
+pytestmark = on_embedded
+
+
+class Sleeper:
+    """The 2001st in line. The page's clock moves only by `sleep`."""
+
+    def __init__(self, page, url, room):
+        self.page, self.room, self.polls, self.looks = page, room, [], []
+        room.fill(waiting=2000)
+        room.advance(1)
+        room.tick()
+        page.on("request", lambda it: it.url.endswith("/poll") and self.polls.append(it))
+        page.on("request", lambda it: it.url.endswith("/board") and self.looks.append(it))
+        page.clock.install(time=0)
+        page.clock.pause_at(1)
+        page.goto(f"{url}/checkout")
+        self.answer = page.evaluate("waitroom.state")
+        page.evaluate("waitroom.on('progress', (it) => (window.latest = it)) && 0")
+
+    def sleep(self, seconds):
+        self.page.clock.fast_forward(round(seconds * 1000))
+
+    def look(self, seconds=6.1, **changes):
+        """Sleep until the page has read the board, as the server has it but for `changes`."""
+        if changes:
+            board = self.answer["board"] | changes
+            self.page.route("**/board", lambda route: route.fulfill(json=board))
+        with self.page.expect_response("**/board"):
+            self.sleep(seconds)
+
+    def shows(self, id, text):
+        expect(self.page.locator(f"#{id}")).to_contain_text(text)
+
+
+@pytest.fixture
+def sleeper(site, new_page):
+    def sleeper(**options):
+        return Sleeper(new_page(), *site(max_polls=5, board_cached=True, **options))
+
+    return sleeper
+
+
+def test_the_figures_move_by_the_board_and_the_clock_and_claim_no_turn(sleeper):
+    it = sleeper()
+    assert it.answer["ttl"] > 300
+    it.shows("asleep", "These figures are estimates")
+    it.look(passed=it.answer["board"]["passed"] + 1000, flow=0.5, ttl=100)
+    it.shows("position", "1,001")
+    it.sleep(60)
+    it.shows("position", "971")
+    it.shows("eta", "About 32 min")
+    assert it.page.get_by_role("progressbar").evaluate("bar => bar.value") > 50
+    assert it.page.evaluate("[latest.position, latest.estimated, waitroom.state.position]") == [
+        971,
+        True,
+        2001,
+    ]
+    assert (len(it.looks), it.polls) == (1, [])
+
+
+def test_it_shows_a_message_a_pause_and_a_closing(sleeper):
+    it = sleeper()
+    it.look(status="paused", message="<b>Back soon</b>")
+    it.shows("message", "<b>Back soon</b>")
+    it.shows("eta", "Paused")
+    assert not it.polls
+    it.look(status="closed", message="Sold out", spread=1e9)
+    expect(it.page.get_by_role("heading", level=1)).to_have_text("We are closed")
+
+
+def test_a_line_that_speeds_up_is_polled_early(sleeper):
+    it = sleeper()
+    it.look(flow=2001 / 90, ttl=1000, message="Faster")
+    it.shows("message", "Faster")
+    assert 30 <= it.page.evaluate("latest.ttl") <= 60
+    it.room.drain()
+    it.sleep(60)
+    expect(it.page.get_by_role("heading", level=1)).to_have_text("Checkout")
+
+
+def test_a_reset_is_heard_from_the_real_board_which_gets_no_cookie(sleeper):
+    it = sleeper()
+    it.room.reset()
+    it.look()
+    assert "cookie" not in it.looks[0].all_headers()
+    expect(it.page.get_by_role("heading", level=1)).to_have_text("Checkout")
+
+
+def test_showing_the_tab_or_coming_online_asks_nothing(sleeper):
+    it = sleeper()
+    for _ in range(3):
+        it.page.evaluate(
+            "dispatchEvent(new Event('online')); document.dispatchEvent(new Event('visibilitychange'))"
+        )
+    it.look()
+    assert (len(it.looks), it.polls) == (1, [])
+
+
+def test_an_answer_without_a_position_keeps_the_last(sleeper):
+    it = sleeper()
+    answer = {"status": "wait", "room": "default", "position": None, "waiting": None, "eta": None, "ttl": 20}
+    it.page.route("**/poll", lambda route: route.fulfill(json=answer))
+    it.sleep(it.answer["ttl"])
+    it.shows("asleep", "00:20")
+    it.shows("position", "2,001")
+    assert it.page.evaluate("[latest.position, waitroom.state.position]") == [2001, None]
+
+
+def test_one_who_sleeps_through_the_opening_is_told_when_their_position_comes(sleeper, clock):
+    it = sleeper(features=[Opening(at=clock.time() + 20)])
+    assert it.answer["status"] == "early"
+    it.look(opens_at=it.answer["opens_at"] + 60)
+    it.shows("countdown", "01:1")
+    it.sleep(80)
+    it.shows("asleep", "your position will appear in")
+
+
+def test_without_javascript_the_page_reloads_when_the_poll_is_due(site, new_page):
+    url, room = site(max_polls=5)
+    room.fill(waiting=2000)
+    room.advance(1)
+    room.tick()
+    page = new_page(java_script_enabled=False)
+    page.goto(f"{url}/checkout")
+    ttl = json.loads(page.locator("#waitroom-data").text_content())["answer"]["ttl"]
+    assert ttl > 300
+    assert page.locator("meta[http-equiv=refresh]").get_attribute("content").startswith(f"{round(ttl)};")
