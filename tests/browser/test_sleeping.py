@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import on_embedded
+from tests.support.mail import Mailbox
+from waitroom_mw.mail import Mail
 from waitroom_mw.sale import Opening
 
 pytestmark = on_embedded
@@ -114,6 +116,19 @@ def test_an_answer_without_a_position_keeps_the_last(sleeper):
     it.shows("asleep", "00:20")
     it.shows("position", "2,001")
     assert it.page.evaluate("[latest.position, waitroom.state.position]") == [2001, None]
+
+
+def test_the_offer_of_mail_outlasts_a_busy_worker_and_not_a_closing(sleeper, stack):
+    mail = Mail(
+        smtp=stack.enter_context(Mailbox()).url, sender="a@shop.example", base_url="https://shop.example"
+    )
+    it = sleeper(features=[mail], retention=400)
+    it.page.evaluate("waitroom.resume({...waitroom.state, notify: true})")
+    expect(it.page.locator("#notify")).to_be_visible()
+    it.page.evaluate("waitroom.resume({status: 'wait', position: null, eta: null, ttl: 60})")
+    expect(it.page.locator("#notify")).to_be_visible()
+    it.look(status="closed", spread=1e9)
+    expect(it.page.locator("#notify")).to_be_hidden()
 
 
 def test_one_who_sleeps_through_the_opening_is_told_when_their_position_comes(sleeper, clock):

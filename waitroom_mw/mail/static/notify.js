@@ -7,6 +7,7 @@
   let section = document.getElementById("notify");
   let loaded = null; // the request for the form, which also says whether this place has a reminder
   let registered = false;
+  let offered = false; // by the latest answer that had a position
 
   async function load() {
     const { html, message } = await (await fetch(`${endpoint}?inline`)).json();
@@ -28,6 +29,7 @@
   }
 
   async function follow(answer) {
+    if (answer.status !== "wait" || answer.position) offered = Boolean(answer.notify);
     if (answer.status === "none") {
       [loaded, registered] = [null, false];
       if (section) say("");
@@ -47,7 +49,8 @@
     if (!section) return;
     // An estimate that wavers must not take the form away from someone who is filling it in.
     const inUse = registered || section.contains(document.activeElement);
-    section.hidden = !waitroom.state.notify && !(inUse && waitroom.state.status === "wait");
+    const waiting = (waitroom.progress ?? waitroom.state).status === "wait";
+    section.hidden = !waiting || !(offered || inUse);
     section.querySelector("form").hidden = false;
   }
 
@@ -71,6 +74,7 @@
   addEventListener("submit", submit);
   document.addEventListener("DOMContentLoaded", () => {
     waitroom.on("answer", follow);
+    waitroom.on("progress", show);
     if (waitroom.state) follow(waitroom.state);
   });
 })();

@@ -97,6 +97,7 @@ function createClient(base, mayUseWorker) {
     const next = NEXT[answer.status];
     Object.assign(client, { state: answer, lastAction: action, error: null });
     client.hadTicket ||= Boolean(next) && ["alive", "poll"].includes(action);
+    if (!IN_LINE.includes(answer.status)) client.progress = null;
     [answeredAt, failures] = [Date.now(), 0];
     const askAgain = () => (sleep?.stop(), quietly(next ?? "join"));
     const unplaced = answer.status === "wait" && !answer.position; // as from a busy worker, or in an outage
@@ -115,7 +116,6 @@ function createClient(base, mayUseWorker) {
     const { position = null, waiting = null } = (unplaced && client.progress) || answer;
     if (sleep) sleep.start(answer.ttl);
     else if (IN_LINE.includes(answer.status)) tell({ ...answer, position, waiting, estimated: false });
-    else client.progress = null;
     return answer;
   }
 

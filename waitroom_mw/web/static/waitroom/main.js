@@ -38,6 +38,9 @@ function publicApi(client) {
     get state() {
       return client.state;
     },
+    get progress() {
+      return client.progress;
+    },
     join: () => client.send("join"),
     complete: () => client.send("complete"),
     leave: () => client.send("leave"),
