@@ -98,6 +98,8 @@ class ZSet:
         number = bisect_right(self._bounds, (score, name))
         scores, names = self._pages[number]
         low = bisect_left(scores, score)
+        if low == len(scores) or scores[low] != score or names.startswith(name, low * WIDTH):
+            return number, low
         high = bisect_right(scores, score, low)
         while low < high:  # among equal scores
             middle = (low + high) // 2

@@ -56,7 +56,6 @@ class Simulation:
         self._due: defaultdict[int, dict[int, _Browser]] = defaultdict(dict)
         self._sleeping: dict[int, _Browser] = {}
         self._sleepers = Sleepers(scenario.board_cached, crowd.seed)
-        self._board = self._read_board()
         self._steering = Steering(scenario, settings.capacity)
         self._ranking = Ranking(scenario, self._machine, crowd.seed)
         self._lag = 0.0  # how far a slow app has set back all who are inside
@@ -100,7 +99,8 @@ class Simulation:
                 del self._due[browser.wakes]
             self._wake(browser, sleeper.polls_at - now)
 
-    def _read_board(self) -> Board:
+    @property
+    def _board(self) -> Board:
         view, budget = self._view, self._settings.max_polls or pacing.DEFAULT_BUDGET
         return Board(
             early=not self._is_open,
@@ -151,7 +151,6 @@ class Simulation:
         call = Call(limits, view.memory(revision=0), spare_epoch=1, operations=operations)
         reply = self._machine.run(call, (START * TICKS + self._tick) * 1_000_000 // TICKS)
         view.update(reply, self._settings)
-        self._board = self._read_board()
         return reply.results or []
 
     def _hear(self, browser: _Browser, answer: Result) -> None:
