@@ -104,7 +104,8 @@ function createClient(base, mayUseWorker) {
     sleep?.stop();
     if (answer.board) sleep = createSleep(answer, { boardUrl: new URL("board", base), alarm, tell, poll: askAgain });
     else if (!unplaced) sleep = null;
-    alarm.set(next === null ? null : answer.ttl, askAgain);
+    if (next === null) alarm.set(null);
+    else alarm.set(answer.ttl, askAgain);
     if (answer.status === "challenge") solve(answer);
 
     emit("answer", answer);
