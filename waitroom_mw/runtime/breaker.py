@@ -81,14 +81,16 @@ class Breaker:
             self.on_change(False)
         return result
 
-    async def _try(self, command: Command[T], key: str | None) -> T:
+    async def _try(self, command: Command[T], key: str | None, last: bool = False) -> T:
         connections = self._connections
         # Without a cluster the key does not matter, and the loop's one pool is nearly always open.
         pool = None if connections.cluster else connections.pools.get((asyncio.get_running_loop(), ""))
         try:
             return await (pool or connections.pool(key)).run(command)
-        except PoolClosedError:
-            return await self._try(command, key)  # on a new pool
+        except PoolClosedError as error:
+            if last:
+                raise StoreUnavailableError("this worker is stopping") from error
+            return await self._try(command, key, last=True)  # on a new pool
         except ERRORS as error:
             raise self._failed(error) from error
 
