@@ -75,7 +75,7 @@ class Sleepers:
     def _sooner(self, sleeper: Sleeper, now: int) -> float:
         """The sleeper's rule: in how long the board tells them to poll."""
         board = self._board
-        if sleeper.early and not board.early:
+        if sleeper.early and not board.early and sleeper.polls_at > now + board.spread:
             return self._chance.uniform(0, board.spread)
         wait = max(1, sleeper.turn - board.passed) / board.flow if board.flow else math.inf
         return self._chance.uniform(wait / 3, 2 * wait / 3) if sleeper.polls_at > now + wait else math.inf

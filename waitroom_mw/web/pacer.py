@@ -12,8 +12,9 @@ from waitroom_mw.room.budget import Load
 WINDOW = 0.1  # seconds between two looks at the worker
 FEW = 30  # requests of the crowd in a window, which are not worth pacing
 SLICE = 16
-PAUSES = 0.002, 0.01  # the shortest and the longest between slices
-CATCH_UP = 2  # times its share, that the crowd may take of the worker while it has a backlog
+SHORTEST_PAUSE = 0.002
+GATHER = 0.03  # seconds for a slice to fill: a round trip costs a worker as much as several polls
+CATCH_UP = 2.5  # times its share, that the crowd may take of the worker while it has a backlog
 QUEUE = 4096
 PACE_FOR = 10  # seconds after any other request, in which the crowd is paced
 ALONE_FOR = 1
@@ -43,7 +44,7 @@ class Pacer:
             return False
         self._queue.append(turn := self._loop.create_future())
         self._longest = max(self._longest, len(self._queue))
-        self._timer = self._timer or self._loop.call_later(PAUSES[1], self._release)
+        self._timer = self._timer or self._loop.call_later(GATHER, self._release)
         await turn
         return True
 
@@ -86,4 +87,4 @@ class Pacer:
         self._drained |= len(queue) < SLICE
         if queue and self._loop:
             pause = SLICE * self._load.cost / min(1, CATCH_UP * self._load.share)
-            self._timer = self._loop.call_later(max(PAUSES[0], pause), self._release)
+            self._timer = self._loop.call_later(max(SHORTEST_PAUSE, pause), self._release)

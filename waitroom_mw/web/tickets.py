@@ -18,7 +18,7 @@ from waitroom_mw.web.site import Site
 
 FORMAT = "1"
 HEADER = b"waitroom-ticket"
-VERIFIED = 20_000  # tickets whose signature a worker remembers having checked
+VERIFIED = 8192  # tickets whose signature a worker remembers; more would lengthen garbage collections
 MOST_KEYS = 8  # lines of one room that a browser has tickets for
 CACHED_LENGTH = 1200  # of a Cookie header that a worker remembers whole
 LONGEST_REFERER = 600
@@ -94,7 +94,7 @@ class Tickets:
 read_cached = functools.lru_cache(VERIFIED)(Tickets.read)
 
 
-@functools.lru_cache(2 * VERIFIED)
+@functools.lru_cache(VERIFIED)
 def _verify(signer: Signer, signed: bytes) -> tuple[str, int, bool, int] | None:
     match (signer.verify(signed) or "").split("."):
         case [version, id, time, flags] if version == FORMAT:

@@ -33,7 +33,7 @@ function createSleep(answer, { boardUrl, alarm, tell, poll }) {
     lookAt = nextLook();
     const wait = answer.position && board.flow ? positionOnBoard() / board.flow : Infinity;
     if (pollAt > seenAt + wait) pollAt = seenAt + wait * between(1 / 3, 2 / 3);
-    if (callsEveryone(before, board)) pollAt = Math.min(pollAt, seenAt + between(0, board.spread));
+    if (callsEveryone(before, board) && pollAt > seenAt + board.spread) pollAt = seenAt + between(0, board.spread);
     step();
   }
 
