@@ -36,7 +36,6 @@ from waitroom_mw.web.router import CACHED_LENGTH, Router
 from waitroom_mw.web.site import Site
 
 TICK = 1  # seconds between runs of a feature's job
-YOUNG_OBJECTS = 50_000  # more than a thousand open requests hold
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -160,7 +159,8 @@ class WaitingRoomMiddleware:
     async def _start_up(self) -> None:
         self._start()
         if self._freezes_gc:
-            _tame_garbage_collector()
+            gc.collect()
+            gc.freeze()  # or a full collection walks every imported module, which takes 20 ms or more
         await self.backend.connect()
         await asyncio.gather(*(lines.own.client.flush() for lines in self._lines))
 
@@ -169,13 +169,6 @@ class WaitingRoomMiddleware:
         for line in (line for lines in self._lines for line in lines):
             await line.client.close()
         await self.backend.close()
-
-
-def _tame_garbage_collector() -> None:
-    """Keep it off the imported modules, and off the requests of a crowd that are only waiting their turn."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(max(gc.get_threshold()[0], YOUNG_OBJECTS))
 
 
 def _enabled(given: bool | None) -> bool:

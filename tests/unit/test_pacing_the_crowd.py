@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import random
 
 import httpx2
@@ -11,6 +12,8 @@ from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import poll_ttl
 from waitroom_mw.room.budget import Load, divide
 from waitroom_mw.web import pacer as pacer_module
+from waitroom_mw.web.values import Admit
+from waitroom_mw.web.visit import SCOPE_KEY
 
 
 @pytest.mark.parametrize("outflow", [None, 2, 200])
@@ -27,10 +30,19 @@ def test_a_long_line_uses_most_of_its_budget_and_no_more(waiting, budget, outflo
 @pytest.mark.parametrize("others", [0, 20, 100])
 def test_a_polls_cost_is_told_apart_from_the_apps(others):
     load, chance = Load(0.25), random.Random(1)
-    for _ in range(300):
-        polls, pages = round(chance.gauss(150, 12)), round(chance.gauss(others, others**0.5))
-        load.measure(polls * 80e-6 + pages * 600e-6 + chance.gauss(0, 0.001), polls, pages)
+    for crowd in [0] * 50 + [150] * 250:
+        polls, pages = round(chance.gauss(crowd, crowd**0.5)), round(chance.gauss(others, others**0.5))
+        load.measure(polls * 80e-6 + pages * 600e-6 + chance.gauss(0.002, 0.001), polls, pages)
     assert load.cost == pytest.approx(80e-6, rel=0.25)
+
+
+def test_a_worker_that_starts_in_a_rush_errs_towards_fewer_polls():
+    load, chance = Load(0.25), random.Random(1)
+    for _ in range(3000):
+        allowed = 0.1 * load.share / load.cost
+        polls = max(0, round(chance.gauss(allowed, allowed**0.5)))
+        load.measure(polls * 200e-6 + 100 * 600e-6, polls, 100)
+    assert 200e-6 <= load.cost < 500e-6
 
 
 def test_a_short_line_is_not_stretched_for_a_long_ones_sake():
@@ -46,7 +58,8 @@ def rush(open_shop, monkeypatch):
     """A worker whose pacer lets nobody through until `release` is called."""
     monkeypatch.setattr(pacer_module, "FEW", 0)
     monkeypatch.setattr(pacer_module, "QUEUE", 20)
-    monkeypatch.setattr(pacer_module, "PAUSES", (3600, 3600))
+    monkeypatch.setattr(pacer_module, "GATHER", 3600)
+    monkeypatch.setattr(pacer_module, "SHORTEST_PAUSE", 3600)
     monkeypatch.setattr(pacer_module, "PACE_FOR", -1)
     shop = open_shop()
     visitors = shop.joined(3)
@@ -107,3 +120,21 @@ def test_while_the_worker_is_behind_nobody_turns_away_or_expires(rush, monkeypat
     assert [visitor.poll()["position"] for visitor in (second, first)] == [2, 1]
     shop.clock.advance(20)
     assert shop.status().waiting == 0
+
+
+def test_an_admitted_request_leaves_nothing_to_the_garbage_collector(open_shop, stack):
+    holder = open_shop().joined()
+    gc.collect()
+    gc.disable()
+    stack.callback(gc.enable)
+    assert all(holder.enters() for _ in range(20))
+    visits = [it for it in gc.get_objects() if type(it) is Admit]
+    assert not [it for it in visits if it.visitor.scope.get(SCOPE_KEY) is it]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_garbage_collector_is_frozen_only_if_the_app_allows_it(open_shop, stack, allowed):
+    gc.unfreeze()
+    stack.callback(gc.unfreeze)
+    open_shop(freeze_gc=allowed)
+    assert bool(gc.get_freeze_count()) == allowed

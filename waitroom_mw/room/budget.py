@@ -13,12 +13,25 @@ from waitroom_mw.runtime.signing import new_id
 K = TypeVar("K")
 
 FIRST_COST = 125e-6  # processor seconds a poll, until it is measured
-COSTS = 30e-6, 2e-3
-MEMORY = 0.99  # of a measurement, for each one that follows it
-ENOUGH = 10  # requests of the crowd in the average measurement
+FIRST_WEIGHT = 200  # polls that this guess counts for
+COSTS = 50e-6, 2e-3
+MEMORY = 0.97  # of a measurement, for each one that follows it
+CROWDED = 10  # requests of the crowd in a measurement
+BACKGROUND = 10  # the worker's own jobs in a measurement, counted as so many requests
 REDIS_CARRIES = 8000  # polls a second, at about a quarter of its core
 LISTED_FOR = 5
 WORKERS = 1000
+
+
+class _Average:
+    """Recent seconds for each request."""
+
+    def __init__(self) -> None:
+        self.each = self._seconds = self._requests = 0.0
+
+    def add(self, seconds: float, requests: int) -> None:
+        self._seconds, self._requests = MEMORY * self._seconds + seconds, MEMORY * self._requests + requests
+        self.each = max(0, self._seconds / self._requests)
 
 
 class Load:
@@ -29,20 +42,22 @@ class Load:
         self.cost = FIRST_COST
         self.clients: Sequence[LineClient] = ()
         """Those of the lines that have somebody waiting."""
-        self._sums = [0.0] * 7
+        self._crowd, self._others = _Average(), _Average()
+        self._crowd.add(FIRST_COST * FIRST_WEIGHT, FIRST_WEIGHT)
 
     def measure(self, seconds: float, crowd: int, others: int) -> None:
         """Take the processor time of a moment, and the requests in it.
 
-        A poll's cost includes the server's own work, which no middleware can time. So the worker's whole
-        time is split between the two kinds of request by least squares.
+        A poll's cost includes the server's own work, which no middleware can time. So calm moments show what
+        other requests cost, and in a crowded one the rest of the time is the crowd's. A cost that is too
+        high makes for fewer polls, hence for calm moments, and so corrects itself.
         """
-        terms = (1, crowd, crowd * crowd, crowd * others, others * others, crowd * seconds, others * seconds)
-        self._sums = [MEMORY * old + new for old, new in zip(self._sums, terms, strict=True)]
-        count, total, cc, co, oo, cs, os_ = self._sums
-        oo += 1e-6  # for a worker that serves nothing else
-        if total >= ENOUGH * count and count > ENOUGH and (spread := cc * oo - co * co) > 1e-4 * cc * oo:
-            self.cost = min(COSTS[1], max(COSTS[0], min((cs * oo - os_ * co) / spread, cs / cc)))
+        others += BACKGROUND
+        if crowd < CROWDED:
+            self._others.add(seconds - crowd * self.cost, others)
+        else:
+            self._crowd.add(seconds - others * self._others.each, crowd)
+            self.cost = min(COSTS[1], max(COSTS[0], self._crowd.each))
 
     def note_lateness(self, seconds: float) -> None:
         for client in self.clients:

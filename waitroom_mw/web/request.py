@@ -108,6 +108,10 @@ class Request:
             return site == b"cross-site"
         return b"referer" in self.headers and self.page_named_by(b"referer") is None
 
+    def let_go(self) -> None:
+        """After the response. The scope holds the visit, and a cycle would wait for the garbage collector."""
+        self.scope, self.receive = {}, _nothing_more
+
     async def discard_body(self) -> None:
         """Hypercorn drops a whole HTTP/2 connection when a body arrives after its response."""
         with anyio.move_on_after(DISCARD_TIME):

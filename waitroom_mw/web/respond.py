@@ -201,6 +201,7 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
             traffic.errors += 1
         raise
     finally:
+        visitor.let_go()
         if holder:
             del client.passes.engaged[admit]
             if admit.once:
