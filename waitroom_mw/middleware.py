@@ -142,7 +142,7 @@ class WaitingRoomMiddleware:
                 return await send_response(await found(request), request, send)
             route = found
 
-        visitor = Visitor(scope, receive, root, *route.guard.visitor_parts)
+        visitor = Visitor(scope, receive, root, route.guard.visitor_parts)
         decision = await decide(route, visitor)
         return await respond(decision, route, visitor, self.app, send)
 

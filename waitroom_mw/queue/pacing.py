@@ -123,4 +123,5 @@ def heartbeat_ttl(settings: Settings, idle_timeout: int) -> float:
 def expires_in(settings: Settings, held: Pass) -> float:
     """Seconds to the end of `max_stay`, or of a hold: no other lease outlasts the stay by a whole timeout."""
     stay = max(0, held.stay)
-    return (held.lease if held.lease > stay + settings.idle_timeout[1] * 1000 else stay) / 1000
+    left = held.lease if held.lease > stay + settings.idle_timeout[1] * 1000 else stay
+    return (left + 50) // 100 / 10

@@ -224,15 +224,15 @@ def _passing(guard: Guard, held: Pass, ticket: Ticket | None) -> Answer:
     settings = guard.client.settings
     timeout = guard.client.view.snapshot.idle_timeout or round(settings.idle_timeout[1] * 1000)
     ttl = pacing.heartbeat_ttl(settings, min(timeout, held.lease) if held.fresh else timeout)
-    return Answer("pass", ttl, {"expires_in": round(pacing.expires_in(settings, held), 1)}, ticket, True)
+    return Answer("pass", ttl, {"expires_in": pacing.expires_in(settings, held)}, ticket, True)
 
 
 def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
     client, position = guard.client, wait.position
-    phase = client.phase
+    phase, settings = client.phase, client.settings
     fields: dict[str, Any] = {}
     if phase == "early":
-        opens_at = client.settings.opens_at or 0
+        opens_at = settings.opens_at or 0
         fields = {"opens_at": opens_at, "opens_in": round(max(0.0, opens_at - client.view.seconds()), 1)}
     elif phase != "closed" and not position:
         fields = {"position": None, "waiting": None, "eta": None}
@@ -246,6 +246,6 @@ def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
             fields["eta"] = eta = client.view.eta(position)
             for wait_fields in guard.hooks.wait_fields:
                 fields |= wait_fields(guard.line, eta)
-    if wait.ttl > client.settings.poll_interval[1] * 1000 and (wait.position or phase != "open"):
+    if wait.ttl > settings.poll_interval[1] * 1000 and (wait.position or phase != "open"):
         fields["board"] = board_at(guard.line, client.view.snapshot, phase)
     return Answer(phase if phase in ("early", "closed") else "wait", wait.ttl / 1000, fields, ticket, True)

@@ -1,6 +1,7 @@
 """Deciding what a request gets. That may change the line, but it sends no response and calls no app."""
 
 import contextlib
+from collections.abc import Awaitable
 from typing import NamedTuple, TypeAlias
 
 from waitroom_mw.errors import StoreUnavailableError
@@ -38,15 +39,28 @@ COMPLETE_ON_FOR = 3600  # and in which those of `complete_on` paths do
 MOST_RECEIPTS = 50
 
 
-async def decide(route: Route, visitor: Visitor) -> Decision:
+def decide(route: Route, visitor: Visitor) -> Awaitable[Decision]:
+    if route.endpoint is None:
+        return _app_path(route, visitor)
+    if route.endpoint in ACTIONS and visitor.method == "POST":
+        return _act(route.guard, visitor, route.endpoint)
+    return _other_endpoint(route.guard, visitor, route.endpoint)
+
+
+def _must_queue(guard: Guard, visitor: Visitor) -> bool:
+    """Count a request of the crowd, and say whether it must wait for a slice. A holder's never does."""
+    if visitor.proof or (visitor.ticket and visitor.ticket.id in guard.client.passes.held):
+        return False
+    pacer = guard.pacer
+    pacer.crowd += 1
+    return pacer.crowd > pacer.allowance
+
+
+# The app's paths
+
+
+async def _app_path(route: Route, visitor: Visitor) -> Decision:
     guard, ticket = route.guard, visitor.ticket
-    if route.endpoint is not None:
-        overrun = _must_queue(guard, visitor) and not await guard.pacer.wait()
-        if overrun and route.endpoint in ("join", "poll"):
-            return admission.put_off(guard, visitor)
-        if route.endpoint in ACTIONS and visitor.method == "POST":
-            return await _act(guard, visitor, route.endpoint)
-        return await _other_endpoint(guard, visitor, route.endpoint)
     if visitor.method == "OPTIONS":
         return None
 
@@ -71,21 +85,10 @@ async def decide(route: Route, visitor: Visitor) -> Decision:
                     return refusal
             except StoreUnavailableError:
                 continue  # holders stay in during an outage
-    if (visitor.may_be_page or route.completes or route.completes_too) and _must_reload(route, decision):
+    decision.may_be_page = page = visitor.may_be_page
+    if (page or route.completes or route.completes_too) and _must_reload(route, decision):
         return Reload(decision.answer)
     return decision
-
-
-def _must_queue(guard: Guard, visitor: Visitor) -> bool:
-    """Count a request of the crowd, and say whether it must wait for a slice. A holder's never does."""
-    if visitor.proof or (visitor.ticket and visitor.ticket.id in guard.client.passes.held):
-        return False
-    pacer = guard.pacer
-    pacer.crowd += 1
-    return pacer.crowd > pacer.allowance
-
-
-# Protected paths
 
 
 async def _ask_the_line(route: Route, visitor: Visitor) -> Admit | Refuse | Notice:
@@ -174,6 +177,8 @@ def _must_reload(route: Route, admit: Admit) -> bool:
 
 
 async def _act(guard: Guard, visitor: Visitor, action: str) -> Decision:
+    if _must_queue(guard, visitor) and not await guard.pacer.wait() and action in ("join", "poll"):
+        return admission.put_off(guard, visitor)
     if action in ("complete", "leave"):
         if visitor.from_foreign_origin:
             return Response.error(403, "this origin is not in allow_origins")
@@ -200,6 +205,8 @@ async def _act(guard: Guard, visitor: Visitor, action: str) -> Decision:
 
 
 async def _other_endpoint(guard: Guard, visitor: Visitor, name: str) -> Decision:
+    if _must_queue(guard, visitor):
+        await guard.pacer.wait()
     if visitor.method == "WEBSOCKET":
         return Response.error(404, "no such endpoint")
     if visitor.method == "OPTIONS":

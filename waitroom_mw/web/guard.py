@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from waitroom_mw.room import Line
 from waitroom_mw.runtime.lru import Recent
@@ -56,7 +56,8 @@ class Guard:
             logger.warning(message, *arguments)
 
 
-class Route(NamedTuple):
+@dataclass(slots=True)
+class Route:
     """What a path means for one line."""
 
     guard: Guard

@@ -178,22 +178,15 @@ class Visitor(Request):
     __slots__ = ("languages", "line", "proof", "site", "ticket", "tickets")
 
     def __init__(
-        self,
-        scope: Scope,
-        receive: Receive,
-        root: str,
-        line: Line,
-        site: Site,
-        tickets: Tickets,
-        languages: Languages,
+        self, scope: Scope, receive: Receive, root: str, parts: tuple[Line, Site, Tickets, Languages]
     ) -> None:
         Request.__init__(self, scope, receive, root)
-        self.line, self.site, self.tickets, self.languages = line, site, tickets, languages
+        self.line, self.site, self.tickets, self.languages = parts
         cookies = self.headers.get(b"cookie", b"")
         if HEADER in self.headers or len(cookies) > CACHED_LENGTH:
-            self.ticket, self.proof = tickets.read(cookies, self.headers.get(HEADER, b""))
+            self.ticket, self.proof = self.tickets.read(cookies, self.headers.get(HEADER, b""))
         else:
-            self.ticket, self.proof = read_cached(tickets, cookies)
+            self.ticket, self.proof = read_cached(self.tickets, cookies)
 
     @property
     def text(self) -> Mapping[str, str]:

@@ -153,7 +153,7 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
     visitor, ticket, client = admit.visitor, admit.ticket, route.guard.client
     holder = ticket.id if ticket and admit.holds_slot else None
     visitor.scope[SCOPE_KEY] = admit
-    if ticket and visitor.may_be_page:
+    if ticket and admit.may_be_page:
         injection.prepare(visitor)
         if holder and visitor.library and visitor.speculative:
             client.still_engaged(holder)  # a click will use this response, and send no request
@@ -221,7 +221,7 @@ async def _settle_visit(
         if route.completes and admit.ticket:
             action = End(admit.ticket.id, Reason.COMPLETED)
         for other in route.completes_too:
-            if ticket := Visitor(visitor.scope, visitor.receive, visitor.root, *other.visitor_parts).ticket:
+            if ticket := Visitor(visitor.scope, visitor.receive, visitor.root, other.visitor_parts).ticket:
                 await other.client.send(End(ticket.id, Reason.COMPLETED))
     if action:
         await admission.carry_out(action, visitor, answer)

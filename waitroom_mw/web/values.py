@@ -66,6 +66,7 @@ class Admit:
     """It has the cookies to set, if there are any."""
     once: bool = False
     """We cannot give this visitor a cookie, so the slot is theirs for one request."""
+    may_be_page: bool = False
     referer: str | None = None
     """Set if this request starts the visit."""
     action: End | Extend | None = None
