@@ -18,7 +18,7 @@ COSTS = 50e-6, 2e-3
 MEMORY = 0.97  # of a measurement, for each one that follows it
 CROWDED = 10  # requests of the crowd in a measurement
 BACKGROUND = 10  # the worker's own jobs in a measurement, counted as so many requests
-REDIS_CARRIES = 8000  # polls a second, at about a quarter of its core
+REDIS_CARRIES = 4000  # polls a second; docs/performance.md says what that takes of its core
 LISTED_FOR = 5
 WORKERS = 1000
 
