@@ -14,15 +14,14 @@ from mail import server
 from shop.crowd import crowd
 
 EXAMPLES = sorted(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))
+CROWDED = ("shop", "long_line", "mail", "monitoring")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="examples/run", description="Start an example.")
     parser.add_argument("example", nargs="?", default="shop", choices=EXAMPLES)
     parser.add_argument("--port", type=int, default=8000, help="a free one is taken if this is in use")
-    parser.add_argument(
-        "--crowd", type=int, default=15, help="simulated shoppers, for shop, mail and monitoring"
-    )
+    parser.add_argument("--crowd", type=int, default=15, help=f"simulated shoppers, for {', '.join(CROWDED)}")
     parser.add_argument("--no-crowd", dest="crowd", action="store_const", const=0, help="shop alone")
     arguments = parser.parse_args()
 
@@ -33,7 +32,7 @@ def main() -> None:
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
     if arguments.example == "mail":
         os.environ["EXAMPLE_SMTP"] = server.start(free_port(0))
-    if arguments.crowd and arguments.example in ("shop", "mail", "monitoring"):
+    if arguments.crowd and arguments.example in CROWDED:
         threading.Thread(target=asyncio.run, args=[crowd(url, arguments.crowd)], daemon=True).start()
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"

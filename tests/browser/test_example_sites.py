@@ -244,3 +244,12 @@ def test_a_slow_database_opens_an_incident(example, new_page, caplog):
     room.advance(40)
     room.tick()
     eventually(lambda: "OPEN Queries are slow" in caplog.text)
+
+
+@on_embedded
+def test_the_page_of_the_long_line_sleeps(example, new_page):
+    url, room = example("long_line")
+    room.fill(waiting=15)
+    page = new_page()
+    page.goto(f"{url}/checkout")
+    expect(page.locator("#asleep")).to_be_visible()
