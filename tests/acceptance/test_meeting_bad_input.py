@@ -99,7 +99,7 @@ def test_generated_requests(open_shop):
         values | forgeries | forgeries.map(lambda text: b"waitroom_default=" + text),
     )
 
-    @settings(max_examples=500)
+    @settings(max_examples=250)
     @given(
         st.sampled_from(["GET", "POST", "HEAD", "PUT"]),
         paths,

@@ -49,7 +49,8 @@ def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
     )
 
 
-def test_a_thousand_events_at_once(open_events, store, redis_server):
+@on_redis
+def test_a_thousand_events_at_once(open_events, redis_server):
     shop = open_events()
     tourist = shop.visitor()
     assert all(tourist.enters(f"/events/{number}") for number in range(1, 1001))

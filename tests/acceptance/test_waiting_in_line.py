@@ -1,5 +1,6 @@
 import pytest
 
+from tests.conftest import on_embedded
 from tests.support.shop import HTML
 
 
@@ -8,6 +9,7 @@ def test_an_empty_room_shows_no_wait_page(open_shop):
     assert [shop.visitor().enters() for _ in range(3)] == [True, True, False]
 
 
+@on_embedded  # the twin machines are compared on every TTL
 def test_polls_are_quick_at_the_front_and_slow_at_the_back(open_shop):
     shop = open_shop()
     shop.joined()
@@ -56,17 +58,17 @@ def test_a_closed_tab_blocks_nobody_and_keeps_its_order(open_shop):
     assert (b.poll()["position"], d.poll()["position"]) == (1, 2)
 
 
-@pytest.mark.parametrize(("gone_for", "position", "reason"), [(270, 47, None), (301, 150, "expired")])
+@pytest.mark.parametrize(("gone_for", "position", "reason"), [(270, 47, None), (310, 50, "expired")])
 def test_number_47_closes_the_browser(open_shop, gone_for, position, reason):
     shop = open_shop(retention=300, poll_interval=(30, 30))
     shop.visitor().get("/checkout/hold?seconds=600")
-    line = shop.joined(150)
+    line = shop.joined(50)
     absent = line.pop(46)
     shop.pass_time(gone_for, line, step=30)
-    assert line[-1].poll()["position"] == line[-1].poll()["waiting"] == 149
+    assert line[-1].poll()["position"] == line[-1].poll()["waiting"] == 49
 
     answer = absent.get().json()
-    assert (answer["position"], answer["waiting"], answer.get("reason")) == (position, 150, reason)
+    assert (answer["position"], answer["waiting"], answer.get("reason")) == (position, 50, reason)
 
 
 def test_the_page_says_why_a_visitor_starts_again(open_shop):

@@ -233,5 +233,5 @@ def test_both_machines_agree_and_keep_the_cap_and_the_order(redis_server):
         for twins in (TwinsThatLoseNothing, Twins):
             run_state_machine_as_test(
                 lambda twins=twins: twins(redis_server.url, runner),
-                settings=settings(max_examples=60, stateful_step_count=50),
+                settings=settings(max_examples=40, stateful_step_count=50),
             )

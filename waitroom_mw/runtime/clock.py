@@ -1,6 +1,7 @@
 """Time, real or moved by hand."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -24,13 +25,15 @@ class Clock:
         """Since when the worker has run without a break, as of the last pulse."""
         self.pulse_due = self._pulse_at = float("-inf")
         self._advanced = 0.0
+        self._lock = threading.RLock()  # a test advances the clock from another thread than the worker's
 
     def pulse(self) -> None:
         """Note that the worker is running."""
-        now = self.monotonic()
-        if now - self._pulse_at > BREAK:
-            self.woke_at = now
-        self._pulse_at, self.pulse_due = now, now + PULSE_EVERY
+        with self._lock:
+            now = self.monotonic()
+            if now - self._pulse_at > BREAK:
+                self.woke_at = now
+            self._pulse_at, self.pulse_due = now, now + PULSE_EVERY
 
     def blocked(self) -> bool:
         """Return True if the pulse has stopped. It is meant to be asked from another thread."""
@@ -43,10 +46,11 @@ class Clock:
             raise ValueError(f"cannot advance by {seconds!r} seconds: time only moves forward")
         if self.script_time is int:
             self._stop()
-        self._pulse_at = float("inf")  # the workers were there all along, so this is no break
-        self._advanced += seconds
-        self.woke_at = float("-inf")
-        self.pulse()
+        with self._lock:
+            self._pulse_at = float("inf")  # the workers were there all along, so this is no break
+            self._advanced += seconds
+            self.woke_at = float("-inf")
+            self.pulse()
 
     def _stop(self) -> None:
         # Round numbers keep sums such as 0.1 + 299.9 exact to the millisecond. Both clocks skip the
