@@ -5,13 +5,11 @@ import sys
 
 import httpx2
 import pytest
-from click.testing import CliRunner
 
 from tests.conftest import on_redis
 from tests.support.command import fails, succeeds, waitroom
 from tests.support.processes import RedisServer, Uvicorn, eventually, free_port
 from tests.support.shop import SECRET, TOKEN
-from waitroom_mw import cli
 from waitroom_mw.admin import Admin
 
 
@@ -28,10 +26,7 @@ def app(store, tmp_path, where):
 
 def test_a_sale_is_steered_from_the_command_line(app):
     def run(*arguments, **options):
-        """In this process, since a new one for each step is slow."""
-        result = CliRunner().invoke(cli.waitroom, [*arguments, *app.flags], **options)
-        assert result.exit_code == 0, result.output
-        return result.output
+        return succeeds(*arguments, *app.flags, **options)
 
     visit = app.join()["ticket"].split(".")[1]
     assert "inside" in run("visit", visit)
