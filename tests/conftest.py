@@ -1,5 +1,4 @@
 import contextlib
-import gc
 import itertools
 import os
 import re
@@ -25,7 +24,6 @@ for name in [name for name in os.environ if name.startswith("WAITROOM_")]:
     del os.environ[name]
 # Or each of the hundreds of processes that the tests start would compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-gc.set_threshold(20_000)  # the collected tests are a large heap, which is slow to walk
 
 
 @pytest.hookimpl(trylast=True)
