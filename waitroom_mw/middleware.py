@@ -5,9 +5,9 @@ import functools
 import gc
 import inspect
 import logging
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from secrets import token_urlsafe
-from typing import Unpack
+from typing import Any, Unpack
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -18,7 +18,7 @@ from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.room import Room, RoomOptions
 from waitroom_mw.room.budget import Budget, Load
 from waitroom_mw.room.syncing import keep_in_sync, stand_in_while_blocked
-from waitroom_mw.runtime import lifespan, options
+from waitroom_mw.runtime import lifespan, options, wsgi
 from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT, Backend
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions
@@ -36,6 +36,10 @@ from waitroom_mw.web.router import CACHED_LENGTH, Router
 from waitroom_mw.web.site import Site
 
 TICK = 1  # seconds between runs of a feature's job
+FOR_WSGI_APPS = (
+    "A WSGI app has two ways: put the gateway, `waitroom serve`, in front of it; or wrap the app in "
+    "a2wsgi.WSGIMiddleware, and serve that with uvicorn. docs/deployment.md shows both"
+)
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -69,8 +73,11 @@ class WaitingRoomMiddleware:
         **room_options: Unpack[RoomOptions],
     ) -> None:
         self.app = app
+        self._wsgi = wsgi.WSGIAdvice("WaitingRoomMiddleware", FOR_WSGI_APPS)
+        wsgi.mark_as_asgi(self)
         self.error: ConfigError | None = None
         try:
+            self._wsgi.check_app(app)
             self.enabled = _enabled(enabled)
             self.backend = Backend.open(
                 store, namespace, clock, embedded=not self.enabled, timeout=store_timeout
@@ -115,7 +122,10 @@ class WaitingRoomMiddleware:
             *(functools.partial(every, TICK, tick) for tick in self._ticks),
         )
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send | None = None) -> Coroutine[Any, Any, None]:
+        return self._wsgi.answer_server(receive) if send is None else self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self.enabled:
             if self.error:
                 await lifespan.refuse(self.error, scope, receive, send)

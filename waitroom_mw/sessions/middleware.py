@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import inspect
+from collections.abc import Coroutine
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
-from waitroom_mw.runtime import lifespan, options
+from waitroom_mw.runtime import lifespan, options, wsgi
 from waitroom_mw.runtime.backend import DEFAULT_TIMEOUT
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.cookies import CookieOptions, CookieReader, request_headers
@@ -30,6 +31,10 @@ from waitroom_mw.sessions.saving import Policy
 from waitroom_mw.sessions.store import SessionStore
 
 LONGEST = 10 * 365 * 86_400
+FOR_WSGI_APPS = (
+    "A WSGI app has two ways: on Django, use the sessions of waitroom_mw.django; or wrap the app in "
+    "a2wsgi.WSGIMiddleware, and serve that with uvicorn. The gateway, `waitroom serve`, keeps no sessions"
+)
 
 
 class SessionMiddleware:
@@ -59,9 +64,12 @@ class SessionMiddleware:
         **unknown: object,
     ) -> None:
         self.app = app
+        self._wsgi = wsgi.WSGIAdvice("SessionMiddleware", FOR_WSGI_APPS)
+        wsgi.mark_as_asgi(self)
         self._error: ConfigError | None = None
         self._background = Background(functools.partial(every, SYNC_INTERVAL, self._sync))
         try:
+            self._wsgi.check_app(app)
             options.only(unknown, inspect.signature(SessionMiddleware).parameters.keys() - {"unknown"})
             secrets = secret_list("secret_key", secret_key)
             if not isinstance(store, SessionStore):
@@ -90,7 +98,10 @@ class SessionMiddleware:
                 raise
             self._error = error
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send | None = None) -> Coroutine[Any, Any, None]:
+        return self._wsgi.answer_server(receive) if send is None else self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._error:
             await lifespan.refuse(self._error, scope, receive, send)
         if scope["type"] == "lifespan":
