@@ -14,7 +14,7 @@ from mail import server
 from shop.crowd import crowd
 
 EXAMPLES = sorted(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))
-CROWDED = ("shop", "long_line", "mail", "monitoring")
+CROWDED = ("shop", "long_line", "mail", "monitoring", "rollout")
 
 
 def main() -> None:

@@ -23,6 +23,11 @@ class Advice(NamedTuple):
 
 def advise(status: Status, lately: Counts, silent_pages: Mapping[str, str]) -> Iterator[Advice]:
     totals, settings = status.totals, status.settings
+    if seen := status.observation:  # it makes its own suggestions, and has no heartbeats to judge
+        if totals.ended >= ENOUGH and not seen.completed:
+            text = "No journey has been completed, so none is timed, and too many count as inside."
+            yield Advice("completion", True, f"{text} Is complete() ever called?")
+        return
     journey = mean_seconds(totals.journey_time, totals.completed)
     if totals.cut_off >= max(1, CUT_OFF * totals.ended):
         text = f"max_stay cut off {totals.cut_off:,} of {totals.ended:,} active visitors. Raise it."

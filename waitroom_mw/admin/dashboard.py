@@ -10,6 +10,7 @@ from waitroom_mw.display import typed
 from waitroom_mw.display.assets import CHART_STYLE, load_assets
 from waitroom_mw.display.charts import Chart, chart, duration
 from waitroom_mw.display.templating import environment
+from waitroom_mw.room import OBSERVED_SILENCE
 from waitroom_mw.runtime.options import iso
 
 STATIC = load_assets("waitroom_mw.admin") | {"chart.css": CHART_STYLE}
@@ -35,6 +36,7 @@ class Dashboard:
             "static": STATIC,
             "shown": typed.show_setting,
             "iso": iso,
+            "observed_silence": OBSERVED_SILENCE,
             "as_dict": dataclasses.asdict,
         }
         jinja.filters |= {

@@ -1,6 +1,6 @@
 """Prometheus text. Every figure comes from the store, so any worker gives the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import get_args
 
@@ -33,6 +33,19 @@ _COUNTERS = {
     "wait_seconds": ("wait_time", 1000, "From ticket to admission, over the admitted"),
     "journey_seconds": ("journey_time", 1000, "From admission to completion, over the completed"),
 }
+_SETTINGS = {"observing": ("observe", "1 while the room only observes")}
+_OBSERVED = {
+    "observed_inside": ("inside", "Visitors inside a room that only observes"),
+    "observed_peak": ("peak", "The most who were inside at once"),
+    "observed_visitors": ("visitors", "Since the last reset"),
+    "observed_would_have_waited": ("would_have_waited", "Of those visitors, at the present capacity"),
+    "observed_cookieless_requests": ("cookieless_requests", "Left out of the other figures"),
+    "observed_journey_p50_seconds": ("journey_p50", "What half of the completed journeys fit into"),
+    "observed_journey_p90_seconds": ("journey_p90", "What 90% of them fit into"),
+    "observed_journey_p99_seconds": ("journey_p99", "What 99% of them fit into"),
+    "suggested_capacity": ("suggested_capacity", "The least at which nobody would have waited"),
+    "suggested_max_stay_seconds": ("suggested_max_stay", "The max_stay that 99% of journeys fit into"),
+}
 _EXPORTED = {round(step * 10**power, 6) for power in range(-3, 2) for step in (1, 2.5, 5)}
 
 
@@ -45,12 +58,9 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("waitroom_store_up", "Whether the scraped worker reaches it", self._store_up)
-        for name, (field, meaning) in _GAUGES.items():
-            gauge = GaugeMetricFamily(f"waitroom_{name}", meaning, labels=["room"])
-            for status, _ in self._rooms:
-                if (value := getattr(status, field)) is not None:
-                    gauge.add_metric([status.room], value)
-            yield gauge
+        yield from _gauges(_GAUGES, {it.room: it for it, _ in self._rooms})
+        yield from _gauges(_SETTINGS, {it.room: it.settings for it, _ in self._rooms})
+        yield from _gauges(_OBSERVED, {it.room: it.observation for it, _ in self._rooms if it.observation})
         for name, (field, unit, meaning) in _COUNTERS.items():
             counter = CounterMetricFamily(f"waitroom_{name}", meaning, labels=["room"])
             for status, _ in self._rooms:
@@ -72,3 +82,13 @@ class Metrics(Collector):
             ]
             latency.add_metric([status.room], [*buckets, ("+Inf", total)], counts["microseconds"] / 1e6)
         yield from (modes, errors, latency)
+
+
+def _gauges(fields: Mapping[str, tuple[str, str]], rooms: Mapping[str, object]) -> Iterator[Metric]:
+    """A gauge for each field of the rooms' figures. One that is unknown has no sample."""
+    for name, (field, meaning) in fields.items():
+        gauge = GaugeMetricFamily(f"waitroom_{name}", meaning, labels=["room"])
+        for room, figures in rooms.items():
+            if (value := getattr(figures, field)) is not None:
+                gauge.add_metric([room], value)
+        yield gauge

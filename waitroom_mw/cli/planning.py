@@ -63,7 +63,7 @@ def report_options(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")(html(command))
 
 
-_ROOM = {name: "The room's setting." for name in NAMES if name not in typed.TIMES}
+_ROOM = {name: "The room's setting." for name in NAMES if name not in (*typed.TIMES, "observe")}
 
 
 @click.command()

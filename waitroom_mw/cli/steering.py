@@ -150,10 +150,12 @@ def _change(
 
 def _described(status: Mapping[str, Any]) -> str:
     rate, shown = status["completion_rate"], typed.show_setting
+    seen = status.get("observation")  # an older server has none
     rows = [
-        ("room", f"{status['room']}, {status['mode']}"),
+        ("room", f"{status['room']}, {'only observing: nobody waits' if seen else status['mode']}"),
         *([("message", json.dumps(status["message"], ensure_ascii=False))] if status["message"] else []),
         ("inside", f"{status['active']:,} of {status['capacity']:,}"),
+        *(_observed(seen) if seen else []),
         ("in line", f"{status['waiting']:,} present, {status['away']:,} away"),
         *([("lines", f"{len(status['lines']):,}")] if status["lines"] else []),
         ("wait from now", duration(status["eta"])),
@@ -174,3 +176,15 @@ def _described(status: Mapping[str, Any]) -> str:
         before, after = (shown(change["what"], change[side]) for side in ("before", "after"))
         rows.append((iso(change["at"]), f"{change['what']}: {before} -> {after}"))
     return table([*rows, *(("advice", each["text"]) for each in status.get("advice", ()))])
+
+
+def _observed(seen: Mapping[str, Any]) -> list[tuple[str, str]]:
+    journeys = ", ".join(f"{share}% within {duration(seen[f'journey_p{share}'])}" for share in (50, 90, 99))
+    return [
+        ("most inside at once", f"{seen['peak']:,}"),
+        ("would have waited", f"{seen['would_have_waited']:,} of {seen['visitors']:,} visitors"),
+        ("journeys", f"{seen['completed']:,} completed: {journeys}" if seen["completed"] else "unknown"),
+        ("suggested capacity", str(seen["suggested_capacity"] or "unknown")),
+        ("suggested max_stay", str(seen["suggested_max_stay"] or "unknown")),
+        ("left out", f"{seen['cookieless_requests']:,} requests without cookies"),
+    ]

@@ -72,7 +72,7 @@ class LineClient:
     def phase(self) -> Phase:
         document = self.exchange.document
         timed = document.settings.opens_at or document.settings.closes_at
-        return document.phase(self.view.seconds()) if timed else document.mode
+        return document.phase(self.view.seconds()) if timed or document.settings.observe else document.mode
 
     @property
     def has_unsent(self) -> bool:

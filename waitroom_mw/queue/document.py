@@ -42,7 +42,9 @@ class Document:
         object.__setattr__(self, "overrides", {name: getattr(settings, name) for name in self.overrides})
 
     def phase(self, now: float) -> Phase:
-        """The mode, or what the times of opening and closing make of it."""
+        """The mode, or what the times of opening and closing make of it. Observing overrules both."""
+        if self.settings.observe:
+            return "everyone"
         opens_at, closes_at = self.settings.opens_at, self.settings.closes_at
         if self.mode in ("closed", "everyone"):
             return self.mode

@@ -11,7 +11,7 @@ import math
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import NEXT_FEW
 from waitroom_mw.queue.protocol import FOREVER, TOKEN, UNLIMITED, Limits, Pass
-from waitroom_mw.queue.settings import Settings
+from waitroom_mw.queue.settings import LONGEST_STAY, OBSERVED_SILENCE, Settings
 from waitroom_mw.queue.state import LONGEST_TTL
 
 DEFAULT_BUDGET = 2000  # polls a second, until the workers have measured theirs
@@ -31,6 +31,9 @@ def limits(
     settings, phase = document.settings, document.phase(now)
     budget = settings.max_polls or budget
     plain = _while_open(settings, waiting, outflow, budget)
+    if settings.observe:  # there is no heartbeat, and no journey is to be cut short
+        idle, stay = OBSERVED_SILENCE * 1000, LONGEST_STAY * 1000
+        plain = plain._replace(idle_shortest=idle, idle_longest=idle, idle_unproven=idle, max_stay=stay)
     if phase == "everyone":
         return plain._replace(capacity=UNLIMITED, refill=0)
     opens_at = (

@@ -7,6 +7,9 @@ from typing import Any
 
 from waitroom_mw.runtime import options
 
+SHORTEST_STAY, LONGEST_STAY = 60, 3600
+OBSERVED_SILENCE = 180  # seconds without a request, after which an observed visitor is no longer inside
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -25,6 +28,8 @@ class Settings:
     opens_at: float | None = None
     """Seconds since the Unix epoch, like `closes_at`."""
     closes_at: float | None = None
+    observe: bool = False
+    """Let every request pass, and only measure."""
 
     def __post_init__(self) -> None:
         for name, value in self._checked().items():
@@ -49,10 +54,11 @@ class Settings:
             "idle_timeout": _shortest_and_longest(
                 "idle_timeout", self.idle_timeout, 6, 3600 if silent else 60
             ),
-            "max_stay": options.seconds("max_stay", self.max_stay, 60, 3600),
+            "max_stay": options.seconds("max_stay", self.max_stay, SHORTEST_STAY, LONGEST_STAY),
             "retention": options.seconds("retention", self.retention, 0, 7200),
             "opens_at": options.moment("opens_at", self.opens_at),
             "closes_at": options.moment("closes_at", self.closes_at),
+            "observe": self.observe is not None and options.flag("observe", self.observe),  # "off" is None
         }
 
     def _check_relations(self) -> None:

@@ -28,6 +28,8 @@ from waitroom_mw.queue.protocol import (
 )
 from waitroom_mw.queue.settings import NAMES, Settings
 from waitroom_mw.room.directory import TAG, tag_of
+from waitroom_mw.room.observation import Observation
+from waitroom_mw.room.observer import Observer
 from waitroom_mw.room.options import RoomConfig
 from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.room.storage import Storage
@@ -61,6 +63,7 @@ class Line:
         self.config, self.storage, self.client = config, storage, client
         self.table = storage.table
         """Rows that expire, by the name of their table. All the lines of a room share each table."""
+        self.observer = Observer(id.key, client, storage)
 
     def __repr__(self) -> str:
         return f"Line({self.name!r})"
@@ -125,7 +128,12 @@ class Line:
     async def status(self) -> Status:
         await self.client.sync()
         self._require_store()
-        return self.last_status()
+        if not self.settings.observe:
+            return self.last_status()
+        await self.observer.flush()
+        tally, status = await self.observer.tally(), self.last_status()
+        seen = Observation.of({"": tally}, {"": status.capacity}, status.active, status.settings)
+        return dataclasses.replace(status, observation=seen)
 
     async def set(self, /, **settings: Any) -> None:
         await self._edit(lambda document: {"overrides": {**document.overrides, **settings}})
@@ -153,10 +161,12 @@ class Line:
         await self._edit(lambda _: {"message": _checked(message)})
 
     async def reset(self) -> None:
+        await self.observer.flush()
         await self.client.flush()
         seen = self.client.view.snapshot
         change = Change(seen.time / 1000, "reset", seen.active + seen.waiting + seen.away, 0)
         await self.client.configure(lambda document: document.logged(change), reset=True)
+        await self.observer.reset()
 
     async def lookup(self, visit_id: str) -> VisitStatus:
         if not is_visit_id(visit_id):
@@ -175,7 +185,11 @@ class Line:
         )
 
     async def release(self, visit_id: str | None) -> None:
-        if visit_id and is_visit_id(visit_id):
+        if not (visit_id and is_visit_id(visit_id)):
+            return
+        if self.settings.observe:
+            self.observer.act(End(visit_id, Reason.COMPLETED))
+        else:
             result = await self.client.send(End(visit_id, Reason.COMPLETED))
             if isinstance(result, Wait) and not self.client.offline:
                 await self.client.send(End(visit_id, Reason.LEFT))
@@ -217,6 +231,7 @@ class Line:
         self.client.view.estimator.excused = visitors
 
     async def _edit(self, parts: Callable[[Document], Mapping[str, Any]]) -> None:
+        await self.observer.flush()
         await self.client.flush()  # a value is checked against the settings in force
         self._require_store()
         await self.client.configure(lambda document: document.edited(self.now(), **parts(document)))

@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.events import Outage
@@ -25,6 +25,7 @@ from waitroom_mw.queue.stores import RedisStore
 from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
 from waitroom_mw.room.line import Line, is_visit_id
 from waitroom_mw.room.listeners import Listeners, events_in
+from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.options import RoomConfig
 from waitroom_mw.room.status import LineStatus, Status
 from waitroom_mw.room.storage import Storage
@@ -89,6 +90,7 @@ class Lines:
         status = dataclasses.replace(await self.own.status(), polls=round(self.polls, 1))
         if not self.config.key:
             return status
+        await self._report_observed(self.by_key.values() if status.observation else ())
         longest = max(line.client.view.longest_ttl for line in self) / 1000
         status = dataclasses.replace(
             status, poll_budget=round(self.poll_budget or status.poll_budget), longest_ttl=longest
@@ -98,6 +100,11 @@ class Lines:
         sums = LineStatus(*map(sum, zip(LineStatus(0, 0, 0, 0), *lines.values(), strict=True)))
         totals = Totals(*map(sum, zip(removed, *(totals for _, totals in listed.values()), strict=True)))
         rate = totals.completed / totals.ended if totals.completed and totals.ended else None
+        if status.observation:
+            tallies = await self.own.observer.tallies_of_room()
+            capacities = {key: figures.capacity for key, figures in lines.items()}
+            seen = Observation.of(tallies, capacities, sums.active, status.settings)
+            status = dataclasses.replace(status, observation=seen)
         return dataclasses.replace(
             status, **sums._asdict(), eta=None, completion_rate=rate, totals=totals, lines=lines
         )
@@ -133,7 +140,7 @@ class Lines:
 
     @property
     def idle(self) -> bool:
-        return self.own.client.idle and not self.by_key
+        return self.own.client.idle and not (self.by_key or self.own.observer.has_unsent)
 
     async def sync(self) -> None:
         """Polls sweep a key's line and keep it fresh, so it needs a call of its own only for what is left."""
@@ -146,6 +153,7 @@ class Lines:
                 due.append(client)
         for start in range(0, len(due), AT_ONCE):
             await asyncio.gather(*(client.sync() for client in due[start : start + AT_ONCE]))
+        await self._report_observed(line for line in self if line.observer.has_unsent)
         await self._publish()
         for _ in range(0 if own.offline else len(self._releases)):
             await self.release(self._releases.popleft())
@@ -173,6 +181,17 @@ class Lines:
         breaker = Breaker(backend.redis, f"the holders of a blocked worker in {self.config.name!r}")
         for line in self:
             await line.client.keep_holders(RedisStore(backend, breaker, line.id))
+
+    async def _report_observed(self, lines: Iterable[Line]) -> None:
+        """In a room with `key`, the tally of its own line has the peak over all that a worker knows."""
+        if self.own.client.offline or not (observers := [line.observer for line in lines]):
+            return
+        for start in range(0, len(observers), AT_ONCE):
+            await asyncio.gather(*(observer.flush() for observer in observers[start : start + AT_ONCE]))
+        if self.config.key and any(observer is not self.own.observer for observer in observers):
+            unsaved = self.own.observer.unsaved
+            unsaved.peak = max(unsaved.peak, sum(line.client.view.snapshot.active for line in self))
+            await self.own.observer.flush()
 
     def _make(self, key: str) -> Line:
         if not KEY.fullmatch(key):

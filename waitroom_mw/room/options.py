@@ -43,6 +43,7 @@ class RoomOptions(TypedDict, total=False):
     max_waiting: int
     max_polls: float | None
     board_cached: bool
+    observe: bool
 
     template: str | os.PathLike[str] | None
     title: str | Mapping[Any, str] | Callable[[str], str] | None

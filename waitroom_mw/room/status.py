@@ -10,6 +10,7 @@ from waitroom_mw.queue.document import Change, Phase
 from waitroom_mw.queue.machine import poll_ttl
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.queue.settings import Settings
+from waitroom_mw.room.observation import Observation
 
 
 class LineStatus(NamedTuple):
@@ -53,6 +54,8 @@ class Status:
     """What the last visitor in line is told."""
     lines: Mapping[str, LineStatus] = field(default_factory=dict)
     """For a room with `key`, the busiest first. The room's numbers are then their sums."""
+    observation: Observation | None = None
+    """None unless the room only observes."""
 
     @classmethod
     def of(cls, room: str, line: LineClient) -> "Status":
@@ -90,6 +93,7 @@ class Status:
             "totals": self.totals._asdict(),
             "changes": [change._asdict() for change in self.changes],
             "lines": {key: line._asdict() for key, line in self.lines.items()},
+            "observation": self.observation and dataclasses.asdict(self.observation),
         }
 
 

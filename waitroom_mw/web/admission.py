@@ -19,6 +19,8 @@ from waitroom_mw.queue.protocol import (
     Return,
     Wait,
 )
+from waitroom_mw.queue.settings import OBSERVED_SILENCE
+from waitroom_mw.web import observing
 from waitroom_mw.web.board import board_at
 from waitroom_mw.web.guard import Guard
 from waitroom_mw.web.request import Visitor
@@ -34,6 +36,8 @@ _EXPIRED = Gone(Reason.EXPIRED)
 async def check(guard: Guard, visitor: Visitor, intent: Intent) -> Answer:
     """Where the visitor's ticket stands. This can admit it, but issues no new one."""
     ticket, proof, client = visitor.ticket, visitor.proof, guard.client
+    if client.settings.observe:
+        return observing.check(visitor, intent is LOOK)
     if ticket is None:
         return Answer("none")
     if ticket.id in client.passes.held and (known := client.passes.known(ticket.id, intent is ACT)):
@@ -56,8 +60,10 @@ async def check(guard: Guard, visitor: Visitor, intent: Intent) -> Answer:
 async def join(guard: Guard, arrival: Arrival) -> Answer:
     """Issue a ticket, if the room and its features agree."""
     client, earlier = guard.client, arrival.earlier
-    if client.phase == "closed" or client.stale:
+    if not client.settings.observe and (client.phase == "closed" or client.stale):
         await client.refresh()
+    if client.settings.observe:
+        return observing.join(arrival.visitor)
     if client.phase == "closed":
         answer = Answer("closed", client.settings.poll_interval[1])
     elif earlier.reason == "left" and _would_rejoin_unasked(guard, arrival.visitor):
@@ -80,6 +86,8 @@ def put_off(guard: Guard, visitor: Visitor) -> Answer:
 
 
 async def end(guard: Guard, visitor: Visitor, reason: Reason) -> Answer:
+    if guard.client.settings.observe:
+        return observing.end(visitor, reason)
     if visitor.ticket is None:
         return Answer("none")
     if guard.hooks.keeps_place and reason == Reason.LEFT:
@@ -190,10 +198,12 @@ async def _send_for(guard: Guard, ticket: Ticket, operation: Move | End) -> Resu
 
 
 async def _second_opinion(guard: Guard, ask: Ask, ticket: Ticket, proof: Proof | None) -> Result | None:
-    """Put back a ticket that a feature keeps, or that a worker issued during a recent outage."""
+    """Put back a ticket that a feature keeps, or that was lately issued in an outage or observation."""
     now, settings = guard.client.view.time(), guard.client.settings
     lasts = max(settings.retention, 2 * settings.poll_interval[1]) * 1000
-    if proof:
+    if ticket.observed and now <= ticket.order // 1000 + OBSERVED_SILENCE * 1000:
+        vouched, ask = True, ask._replace(proof=now + round(settings.max_stay * 1000))  # they are inside
+    elif proof:
         vouched = proof.provisional and proof.stay_ends > now
     else:
         vouched = ticket.provisional and now <= ticket.order // 1000 + lasts

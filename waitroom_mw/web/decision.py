@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue.protocol import End, Reason
-from waitroom_mw.web import admission, destination, injection, resources
+from waitroom_mw.web import admission, destination, injection, observing, resources
 from waitroom_mw.web.admission import ACT, LOOK, POLL
 from waitroom_mw.web.board import serve_board
 from waitroom_mw.web.destination import Destination
-from waitroom_mw.web.guard import Guard, Route
+from waitroom_mw.web.guard import COMPLETE_ON_FOR, RECEIPT_FOR, Guard, Route
 from waitroom_mw.web.request import SAFE_METHODS, Visitor
 from waitroom_mw.web.values import Admit, Answer, Arrival, Notice, Response
 from waitroom_mw.web.visit import remember_referer
@@ -34,8 +34,6 @@ Decision: TypeAlias = Admit | Refuse | Reload | Answer | Notice | Response | Non
 """None lets the request through untouched."""
 
 ACTIONS = frozenset({"join", "poll", "alive", "complete", "leave"})
-RECEIPT_FOR = 30  # seconds after a completion in which any GET passes without a slot
-COMPLETE_ON_FOR = 3600  # and in which those of `complete_on` paths do
 MOST_RECEIPTS = 50
 
 
@@ -53,7 +51,7 @@ def _must_queue(guard: Guard, visitor: Visitor) -> bool:
         return False
     pacer = guard.pacer
     pacer.crowd += 1
-    return pacer.crowd > pacer.allowance
+    return pacer.crowd > pacer.allowance and not guard.client.settings.observe
 
 
 # The app's paths
@@ -63,6 +61,8 @@ async def _app_path(route: Route, visitor: Visitor) -> Decision:
     guard, ticket = route.guard, visitor.ticket
     if visitor.method == "OPTIONS":
         return None
+    if guard.client.exchange.document.settings.observe:  # spelt out, to spare every request a call
+        return await observing.admit(route, visitor)
 
     decision: Decision
     if not route.gated:

@@ -20,6 +20,8 @@ logger = logging.getLogger("waitroom_mw")
 Proceed: TypeAlias = Callable[[], Awaitable[Answer]]
 Endpoint: TypeAlias = Callable[[Visitor], Awaitable[Answer | Notice | Response]]
 
+RECEIPT_FOR = 30  # seconds after a completion in which any GET passes without a slot
+COMPLETE_ON_FOR = 3600  # and in which those of `complete_on` paths do
 RECEIPTS = 10_000
 MOST_WARNINGS = 10
 

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Send
 from waitroom_mw.queue.protocol import End, Extend, Reason
 from waitroom_mw.room import Line
 from waitroom_mw.runtime.caching import RESPONSE_STARTS, private
-from waitroom_mw.web import admission, destination, injection
+from waitroom_mw.web import admission, destination, injection, observing
 from waitroom_mw.web.decision import Decision, Refuse, Reload
 from waitroom_mw.web.front_ends import Library, full_load
 from waitroom_mw.web.guard import Guard, Route
@@ -174,9 +174,12 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
             traffic = None
         action, admit.action = admit.action, None
         if status < 500:
-            admit.defer = client.defer  # for a complete() or hold() from here on
+            # For a complete() or hold() from here on.
+            admit.defer = visitor.line.observer.defer if admit.observed else client.defer
         else:
             action = None
+        if admit.observed:
+            return send(_settle_observed(admit, route, action, message))
         headers, html = private(message.get("headers", ()))
         message = {**message, "headers": headers}
         if html or action or admit.answer or route.completes or route.completes_too:
@@ -208,7 +211,7 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
                 client.defer(End(holder, Reason.LEFT))
     if long := holder and client.clock.monotonic() - started > LONG_RESPONSE:
         client.still_engaged(holder or "")
-    if long or admit.once or (admit.action and admit.defer):
+    if (long or admit.once or (admit.action and admit.defer)) and not admit.observed:
         await client.flush()
 
 
@@ -217,14 +220,41 @@ async def _settle_visit(
 ) -> End | Extend | None:
     """Before the response starts: complete or hold the visit, and set its cookies. Returns what was done."""
     visitor, answer = admit.visitor, admit.answer or Answer("pass", ticket=admit.ticket)
-    if 200 <= start.get("status", 101) < 300 and visitor.method != "HEAD":
+    if _succeeds(visitor, start):
         if route.completes and admit.ticket:
             action = End(admit.ticket.id, Reason.COMPLETED)
-        for other in route.completes_too:
-            if ticket := Visitor(visitor.scope, visitor.receive, visitor.root, other.visitor_parts).ticket:
-                await other.client.send(End(ticket.id, Reason.COMPLETED))
+        for line, end in _end_observed_elsewhere(route, visitor):
+            await line.client.send(end)
     if action:
         await admission.carry_out(action, visitor, answer)
     if answer.issued:
         start["headers"] += [*answer.cookies, (HEADER, answer.issued.encode())]
     return action
+
+
+def _settle_observed(admit: Admit, route: Route, action: End | Extend | None, start: Message) -> Message:
+    """Like `_settle_visit`, but the store hears of it behind the response."""
+    visitor = admit.visitor
+    if (route.completes or route.completes_too) and _succeeds(visitor, start) and not visitor.speculative:
+        if route.completes and visitor.ticket and admit.ticket:
+            action = End(admit.ticket.id, Reason.COMPLETED)
+        for line, end in _end_observed_elsewhere(route, visitor):
+            line.client.defer(end)
+    return observing.settle(admit, action, start)
+
+
+def _succeeds(visitor: Visitor, start: Message) -> bool:
+    status: int = start.get("status", 101)
+    return 200 <= status < 300 and visitor.method != "HEAD"
+
+
+def _end_observed_elsewhere(route: Route, visitor: Visitor) -> list[tuple[Line, End]]:
+    """Complete the visits to other rooms that only observe. Returns what the remaining rooms must be sent."""
+    remaining = []
+    for other in route.completes_too:
+        there = Visitor(visitor.scope, visitor.receive, visitor.root, other.visitor_parts)
+        if other.client.settings.observe:
+            observing.end(there, Reason.COMPLETED)
+        elif there.ticket:
+            remaining.append((other.line, End(there.ticket.id, Reason.COMPLETED)))
+    return remaining

@@ -5,6 +5,9 @@
 
 The 1 is the format. A `p` marks one that a worker issued by itself, during an outage. A client without
 cookies sends the ticket in the Waitroom-Ticket header, and as a holder both, joined by a tilde.
+
+A ticket of a room that only observes has the `p`, and its own order as its rank. That changes nothing for
+a worker of release 0.1.0, which would fail on a mark that it does not know.
 """
 
 import functools
@@ -30,6 +33,11 @@ class Ticket(NamedTuple):
     provisional: bool = False
     rank: int = 0
     """0 stands by order. A negative one is sealed: only the feature that gave it can read it."""
+
+    @property
+    def observed(self) -> bool:
+        """Whether it was issued while the room only observed."""
+        return self.provisional and self.rank == self.order
 
 
 class Proof(NamedTuple):

@@ -69,6 +69,8 @@ class Admit:
     may_be_page: bool = False
     referer: str | None = None
     """Set if this request starts the visit."""
+    observed: bool = False
+    """The room only observes, so the response gets nothing but a cookie, and waits for no store."""
     action: End | Extend | None = None
     """What the handler has asked of its visit."""
     defer: Callable[[End | Extend], None] | None = None

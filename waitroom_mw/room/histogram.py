@@ -1,0 +1,30 @@
+"""A small histogram of whole numbers, such as the seconds that journeys took."""
+
+import math
+from collections import Counter
+
+
+class Histogram(Counter[int]):
+    """How often each value was seen. Histograms are merged with `update`, as counters are.
+
+    Values are rounded up to two significant digits. So it is exact up to 100, at most a tenth too high
+    beyond that, and has no more than 90 entries for each power of ten.
+    """
+
+    def record(self, value: float) -> None:
+        whole = max(0, math.ceil(value))
+        step = 10 ** max(0, len(str(whole)) - 2)
+        self[whole + -whole % step] += 1
+
+    def percentile(self, percent: float) -> int | None:
+        """The least value that this percentage fits into, or None if nothing was recorded."""
+        wanted = self.total() * percent / 100
+        for value in sorted(self):
+            wanted -= self[value]
+            if wanted <= 0:
+                return value
+        return None
+
+    def above(self, limit: int) -> int:
+        """How many values were higher."""
+        return sum(count for value, count in self.items() if value > limit)
