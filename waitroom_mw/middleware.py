@@ -5,6 +5,7 @@ import functools
 import gc
 import inspect
 import logging
+import sys
 from collections.abc import Coroutine, Sequence
 from secrets import token_urlsafe
 from typing import Any, Unpack
@@ -26,8 +27,10 @@ from waitroom_mw.runtime.one_process import require_one_process
 from waitroom_mw.runtime.redis_urls import ClientFactory
 from waitroom_mw.runtime.signing import SecretOption, given_secrets
 from waitroom_mw.runtime.tasks import Background, every
+from waitroom_mw.web import missing_visit, tracing
 from waitroom_mw.web.decision import decide
 from waitroom_mw.web.guard import Route
+from waitroom_mw.web.health import HEALTH
 from waitroom_mw.web.pacer import Pacer
 from waitroom_mw.web.paths import Match
 from waitroom_mw.web.request import Request, Visitor
@@ -99,7 +102,8 @@ class WaitingRoomMiddleware:
             }
             load = Load(options.number("crowd_share", crowd_share, 0.01, 1))
             self._pacer, self._freezes_gc = Pacer(load), options.flag("freeze_gc", freeze_gc)
-            self.router = Router(site, self.rooms, functools.partial(hooks_of, self.features), self._pacer)
+            hooks = functools.partial(hooks_of, self.features)
+            self.router = Router(site, self.rooms, hooks, self._pacer, self.enabled)
             host = Host(self.rooms, self.features, self.backend, site, self.router)
             for feature in self.features:
                 feature.install(host)
@@ -109,6 +113,7 @@ class WaitingRoomMiddleware:
                 raise
             self.error, self.enabled = error, False
             return
+        missing_visit.routers.add(self.router)
         self._root = _inner_root(app)
         self._lines = [room.lines for room in self.rooms.values()]
         self._ticks = [lines.storage.traffic.flush for lines in self._lines if lines.storage.traffic]
@@ -127,9 +132,7 @@ class WaitingRoomMiddleware:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self.enabled:
-            if self.error:
-                await lifespan.refuse(self.error, scope, receive, send)
-            return await self.app(scope, receive, send)
+            return await self._serve_disabled(scope, receive, send)
         if scope["type"] == "lifespan":
             return await lifespan.serve_lifespan(
                 self.app, scope, receive, send, start=self._start_up, stop=self._stop
@@ -154,7 +157,19 @@ class WaitingRoomMiddleware:
 
         visitor = Visitor(scope, receive, root, route.guard.visitor_parts)
         decision = await decide(route, visitor)
+        if tracing.SDK in sys.modules:
+            tracing.annotate_span(decision, visitor)
         return await respond(decision, route, visitor, self.app, send)
+
+    async def _serve_disabled(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass on all but a probe, or switching the room off would have every worker taken for dead."""
+        if self.error:
+            await lifespan.refuse(self.error, scope, receive, send)
+        if scope["type"] == "http" and "/health" in scope["path"]:
+            request = Request(scope, receive, self._root or scope.get("root_path", ""))
+            if self.router.paths.match(scope["path"], request.root) == HEALTH:
+                return await send_response(await self.router.health(request), request, send)
+        return await self.app(scope, receive, send)
 
     async def tick(self) -> None:
         """Do one round of the background work now. For tests."""

@@ -62,6 +62,7 @@ def test_status_can_be_watched(app):
 def test_doctor_passes_a_sound_deployment_and_leaves_no_visitor(app, store):
     report = succeeds("doctor", f"{app.url}/checkout", *(["--store", store] if store else []))
     assert "is gated" in report
+    assert "takes a slot" not in report
     assert app.join()["status"] == "pass"
     error = fails("doctor", f"{app.url}/search".replace("//", "//shop:hunter2@"))
     assert f"{app.url}/search gave 200 and is not gated" in error

@@ -27,7 +27,7 @@ _VERSION = "#!lua\nreturn redis.REDIS_VERSION"  # like our scripts, it needs a p
 @namespace_option
 @prefix_option
 def doctor(page: str | None, url: str | None, store: str | None, namespace: str, url_prefix: str) -> None:
-    """Check Redis, and that a protected URL is really gated and not cached."""
+    """Check Redis, and that a protected URL is really gated and not cached, and that probes take no slots."""
     page, problems = page or url, []
     if not page and not store:
         raise click.UsageError("give a protected URL, or --store, or both")
@@ -103,6 +103,7 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
         yield False, f"{shown} gave {first.status} and is not gated", "check paths, and purge any cache"
         return
     yield True, f"{shown} is gated", ""
+    ours = urljoin(url.strip(), url_prefix.rstrip("/"))
     if first.headers.get("waitroom-status") == "closed":
         yield None, "it gives no tickets now", "check it again when it does"
     control = first.headers.get("cache-control", "missing")
@@ -114,19 +115,40 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
         f"a second visitor got {'a cached' if cached else 'their own'} answer",
         "do not cache it",
     )
+    room = re.search(r"waitroom_([\w.-]+?)(?:_pass)?=", " ".join(first.headers.get_all("set-cookie", [])))
     if tickets[0]:
-        room = re.search(r"waitroom_([\w.-]+?)(?:_pass)?=", " ".join(first.headers.get_all("set-cookie", [])))
         yield bool(room), f"the ticket's cookie is {'set' if room else 'missing'}", "a proxy drops it"
         if room:
-            leave = urljoin(url, f"{url_prefix.rstrip('/')}/{room[1]}/leave")
+            leave = f"{ours}/{room[1]}/leave"
             answers = [fetch("POST", leave, {"Waitroom-Ticket": ticket}) for ticket in tickets]
             works = all(b'"reason":"left"' in answer.body for answer in answers)
             fix = f"route {url_prefix} to the app, and give all workers one store and one secret"
             verb = "knows" if works else "does not know"
             yield works, f"{without_credentials(leave)} {verb} the tickets", fix
+    yield from _probes(ours, room[1] if room else _json(first).get("room"))
+
+
+def _probes(ours: str, room: str | None) -> Iterator[Finding]:
+    """`ours` is the address of `url_prefix`."""
+    health = without_credentials(f"{ours}/health")
+    if store := _json(fetch("GET", f"{ours}/health", {})).get("store"):
+        yield store == "up", f"{health} says that the store is {store}", "see the app's log"
+    else:
+        yield None, f"{health} does not answer probes", "route it to the app, or upgrade the app"
+    if room and [] in _json(fetch("GET", f"{ours}/{room}/forms.json", {})).get("paths", ()):
+        found = f'{room} has paths=["/"], so a health check of any page takes a slot, and fails in a queue'
+        yield None, found, f"point probes at {health}, or add their path to exclude"
+
+
+def _json(response: Response) -> dict[str, Any]:
+    """The members of a JSON object. Any other body, such as a proxy's error page, has none."""
+    try:
+        return dict(json.loads(response.body))
+    except (TypeError, ValueError):
+        return {}
 
 
 def _ticket(response: Response) -> str:
-    if "waitroom-status" in response.headers and response.headers.get_content_type() == "application/json":
-        return str(json.loads(response.body).get("ticket", ""))
+    if "waitroom-status" in response.headers:
+        return str(_json(response).get("ticket", ""))
     return str(response.headers.get("waitroom-ticket", ""))

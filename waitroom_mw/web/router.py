@@ -15,6 +15,7 @@ from waitroom_mw.room.lines import KEY
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.web.guard import Guard, Hooks, Route
+from waitroom_mw.web.health import HEALTH, serve_health
 from waitroom_mw.web.pacer import Pacer
 from waitroom_mw.web.page import Page
 from waitroom_mw.web.paths import Endpoint, Match, Paths
@@ -34,7 +35,12 @@ MOST_WARNINGS = 20  # of names that no room has, since anyone can make one up
 
 class Router:
     def __init__(
-        self, site: Site, rooms: Mapping[str, Room], hooks: Callable[[str], Hooks], pacer: Pacer
+        self,
+        site: Site,
+        rooms: Mapping[str, Room],
+        hooks: Callable[[str], Hooks],
+        pacer: Pacer,
+        enabled: bool,
     ) -> None:
         self.paths = Paths([room.config for room in rooms.values()], site.url_prefix)
         self.pages = {name: Page(room.config) for name, room in rooms.items()}
@@ -44,7 +50,8 @@ class Router:
         """For a path of up to CACHED_LENGTH."""
         self._site, self._rooms, self._hooks = site, rooms, functools.cache(hooks)
         self._guards: Recent[LineId, Guard] = Recent(MOST_LINES + len(rooms))
-        self._pacer = pacer
+        self._pacer, self._enabled = pacer, enabled
+        self.health: Handler = functools.partial(serve_health, list(rooms.values()) if enabled else [])
         self._warned: set[str] = set()
         for room in rooms.values():
             if self.paths.room_guarding(room.config.logo):
@@ -55,16 +62,25 @@ class Router:
         """None is a path that is nobody's. What is no Route yet depends on a key, and needs `resolve`."""
         found = self.paths.match(path, root)
         if isinstance(found, Endpoint):
-            room = self._rooms.get(found.owner)
+            room = None if found == HEALTH else self._rooms.get(found.owner)
             return Route(self.guard(room.line), found.rest) if room and not room.config.key else found
         if found is None or found.parameters or found.completes_too:
             return found
         return Route(self.guard(self._rooms[found.room].line), None, found.gated, found.completes)
 
+    def guards(self, path: str, root: str, keyed: bool) -> bool:
+        """Return True if the path needs a pass. One that depends on a key counts only if `keyed`."""
+        found = (self.route_cached if len(path) <= CACHED_LENGTH else self.route)(path, root)
+        if not self._enabled or not isinstance(found, Route | Match):
+            return False
+        return found.gated and (keyed or isinstance(found, Route) or not found.parameters)
+
     async def resolve(self, found: Match | Endpoint) -> Route | Handler | None:
         if isinstance(found, Endpoint):
             if mount := self.mounts.get(found.owner):
                 return functools.partial(mount, found.rest)
+            if found == HEALTH:
+                return self.health
             line = await self.line_named(found.owner)
             return (
                 Route(self.guard(line), found.rest)

@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 from waitroom_mw.queue.protocol import End, Extend, Reason
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.runtime.options import Duration
+from waitroom_mw.web.missing_visit import report_missing_visit
 from waitroom_mw.web.request import Visitor
 from waitroom_mw.web.tickets import LONGEST_REFERER
 from waitroom_mw.web.values import Admit
@@ -71,11 +72,16 @@ class Visit:
 
 
 def get_visit(request: object) -> Visit:
-    """The visit of a request, a WebSocket or an ASGI scope, in any framework."""
-    scope = getattr(request, "scope", request)
-    admit = scope.get(SCOPE_KEY) if isinstance(scope, Mapping) else None
+    """The visit of a request, a WebSocket, an ASGI scope or a WSGI environ, in any framework."""
+    scope = getattr(request, "scope", None) or getattr(request, "environ", request)
+    admit = None
+    if isinstance(scope, Mapping) and (admit := scope.get(SCOPE_KEY)) is None:
+        scope = scope.get("asgi.scope", scope)  # where a2wsgi puts it
+        admit = scope.get(SCOPE_KEY)
     if isinstance(admit, Admit) and admit.ticket:
         return Visit(admit.ticket.id, admit.visitor.line.name, admit)
+    if admit is None:
+        report_missing_visit(scope)
     return Visit()
 
 

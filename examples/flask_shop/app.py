@@ -1,0 +1,36 @@
+"""A Flask shop behind a2wsgi. Flask stays as it is, and its handlers run in threads."""
+
+from a2wsgi import WSGIMiddleware
+from flask import Flask, redirect, request
+
+from waitroom_mw import WaitingRoomMiddleware, get_visit
+
+shop = Flask(__name__)
+
+
+def page(heading, body):
+    return f"<!doctype html><title>Kite Shop</title><h1>{heading}</h1>{body}"
+
+
+@shop.get("/")
+def home():
+    return page("Kite Shop", '<a href="/checkout">Buy a kite</a>. It serves one browser at a time.')
+
+
+@shop.get("/checkout")
+def checkout():
+    return page("Checkout", '<form method="post"><button>Pay</button></form>')
+
+
+@shop.post("/checkout")
+def pay():
+    get_visit(request).complete()
+    return redirect("/thanks", 303)
+
+
+@shop.get("/thanks")
+def thanks():
+    return page("Thank you", "Your slot has gone to the next in line.")
+
+
+app = WaitingRoomMiddleware(WSGIMiddleware(shop), paths=["/checkout"], capacity=1, title="Kite Shop")
