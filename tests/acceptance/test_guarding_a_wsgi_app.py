@@ -108,6 +108,7 @@ def forgetful(app):
 
 
 @on_embedded
+@pytest.mark.filterwarnings("ignore:async_to_sync was passed")  # ASGI allows any awaitable `send`
 @pytest.mark.parametrize(
     ("app", "fix"), [(WsgiToAsgi(flask_shop()), "use a2wsgi"), (forgetful(build_app()), "scope's keys")]
 )
@@ -125,6 +126,7 @@ def test_a_visit_that_cannot_be_found_under_a_guarded_path_is_logged_once(open_s
 @on_embedded
 def test_a_request_that_rightly_has_no_visit_is_not_logged(open_shop, warnings):
     assert open_shop(bypass=lambda request: True).visitor().get("/checkout/cart").json()["id"] is None
+    assert open_shop(observe=True).visitor().enters("/checkout/cart")
     events = open_shop(paths=["/events/{id}"], key=lambda parameters: None)
     assert events.visitor().get("/events/7").json()["id"] is None
     assert not warnings()

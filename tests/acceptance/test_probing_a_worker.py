@@ -64,7 +64,8 @@ def test_a_probe_gets_200_while_redis_is_frozen_or_missing(open_shop, stack, tmp
 
 
 def test_doctor_says_that_probes_take_slots_where_every_path_is_guarded(tmp_path):
-    with Uvicorn(tmp_path, paths=["/"], capacity=1) as server:
+    with Uvicorn(tmp_path, paths=["/"], capacity=1, observe=True) as server:
         report = succeeds("doctor", server.url)
+    assert f"note  {server.url} is only observed" in report
     assert f"ok    {server.url}{HEALTH} says that the store is up" in report
     assert 'note  default has paths=["/"], so a health check of any page takes a slot' in report

@@ -51,6 +51,9 @@ def test_a_span_has_the_room_the_decision_and_the_wait(where, clock, stack):
     assert traces.latest() == {"room": "default", "decision": "exempt"}
     waiter.get("/search")
     assert traces.latest() == {}
+    client.portal.call(lambda: room.rooms["default"].set(observe=True))
+    Visitor(client).get()
+    assert traces.latest() == {"room": "default", "decision": "observed"}
 
 
 @pytest.mark.parametrize("framework", ["fastapi", "starlette"])

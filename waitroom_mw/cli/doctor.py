@@ -91,19 +91,29 @@ def _rooms(target: OnRedis) -> Iterator[Finding]:
 
 
 def _page(url: str, url_prefix: str) -> Iterator[Finding]:
-    """Comes as two new visitors, who leave again."""
     try:
-        visits = [fetch("GET", url.strip(), {}) for _ in range(2)]
+        yield from _visit(url.strip(), url_prefix)
     except UnreachableError as error:
         yield False, str(error), "is the app running?"
-        return
-    shown = without_credentials(url.strip())
+
+
+def _visit(url: str, url_prefix: str) -> Iterator[Finding]:
+    """Comes as two new visitors, who leave again."""
+    visits = [fetch("GET", url, {}) for _ in range(2)]
+    shown, ours = without_credentials(url), urljoin(url, url_prefix.rstrip("/"))
     first, tickets = visits[0], [_ticket(visit) for visit in visits]
-    if not tickets[0] and "waitroom-status" not in first.headers:
+    room = re.search(r"waitroom_([\w.-]+?)(?:_pass)?=", " ".join(first.headers.get_all("set-cookie", [])))
+    if tickets[0] or "waitroom-status" in first.headers:
+        yield True, f"{shown} is gated", ""
+    elif room:
+        yield (
+            None,
+            f"{shown} is only observed, so nobody waits",
+            "waitroom set observe=off turns the line on",
+        )
+    else:
         yield False, f"{shown} gave {first.status} and is not gated", "check paths, and purge any cache"
         return
-    yield True, f"{shown} is gated", ""
-    ours = urljoin(url.strip(), url_prefix.rstrip("/"))
     if first.headers.get("waitroom-status") == "closed":
         yield None, "it gives no tickets now", "check it again when it does"
     control = first.headers.get("cache-control", "missing")
@@ -115,7 +125,6 @@ def _page(url: str, url_prefix: str) -> Iterator[Finding]:
         f"a second visitor got {'a cached' if cached else 'their own'} answer",
         "do not cache it",
     )
-    room = re.search(r"waitroom_([\w.-]+?)(?:_pass)?=", " ".join(first.headers.get_all("set-cookie", [])))
     if tickets[0]:
         yield bool(room), f"the ticket's cookie is {'set' if room else 'missing'}", "a proxy drops it"
         if room:

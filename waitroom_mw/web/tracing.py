@@ -23,6 +23,8 @@ def annotate_span(decision: Decision, visitor: Visitor) -> None:
 def _attributes(decision: Decision, visitor: Visitor) -> Iterator[tuple[str, str | float | None]]:
     yield "room", visitor.line.name
     match decision:
+        case Admit(observed=True):
+            yield "decision", "observed"
         case Admit(holds_slot=True, ticket=ticket):
             yield "decision", "pass"
             yield "wait_seconds", ticket and _waited(ticket, visitor, admitted=True)
@@ -41,6 +43,8 @@ def _attributes(decision: Decision, visitor: Visitor) -> Iterator[tuple[str, str
 
 def _waited(ticket: Ticket, visitor: Visitor, admitted: bool) -> float | None:
     """The seconds from the ticket's issue until its admission, or so far."""
+    if ticket.observed:
+        return 0.0
     client = visitor.line.client
     until = client.view.seconds()
     if admitted:
