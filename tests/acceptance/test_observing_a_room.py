@@ -8,6 +8,7 @@ from starlette.routing import Route
 from starlette.testclient import TestClient
 
 from tests.conftest import on_embedded, on_redis
+from tests.support.command import succeeds
 from tests.support.processes import ROOT, RedisServer, eventually, free_port
 from tests.support.shop import HTML, PAGE, TOKEN, build_app
 from waitroom_mw import ConfigError, Room
@@ -46,9 +47,10 @@ def test_a_response_is_untouched_but_for_one_cookie_even_in_a_closed_room(open_s
     assert "cdn-cache-control" not in first.headers
     assert dict(second.headers) == dict(HTMLResponse(PAGE, headers=CACHEABLE).headers)
     assert visitor.get("/checkout/id").json()["id"]
-    with shop.client.websocket_connect("/checkout/socket") as socket:
-        socket.send_text("hello")
-        assert socket.receive_text() == "hello"
+    with shop.client.websocket_connect("/checkout/socket", headers=visitor.cookie_header) as socket:
+        socket.send_text("complete")
+        assert socket.receive_text() == "complete"
+    assert observed(shop).completed == 1
 
     for method, headers in [("HEAD", {}), ("POST", {"sec-fetch-site": "cross-site"})]:
         response = shop.visitor().request(method, "/checkout/id", headers)
@@ -125,7 +127,7 @@ def test_turning_it_on_lets_waiters_through(open_shop):
 
 
 @on_redis
-def test_workers_count_together(open_shop):
+def test_workers_count_together_and_the_command_shows_it(open_shop, where):
     one, other = open_shop(observe=True), open_shop(observe=True)
     (shopper,), _ = arrive(one, 1), arrive(other, 2)
     one.clock.advance(70)
@@ -133,7 +135,9 @@ def test_workers_count_together(open_shop):
     other.tick()
     seen = observed(one)
     assert (seen.inside, seen.peak, seen.visitors, seen.would_have_waited) == (2, 3, 3, 2)
-    assert seen.suggested_max_stay == 70
+    said = succeeds("set", "observe=on", "--store", where["store"], "--namespace", where["namespace"])
+    assert "only observing" in said
+    assert "1 completed: 50% within 1 min 10 s" in said
 
 
 def test_each_key_is_judged_by_its_own_capacity(open_shop):

@@ -84,8 +84,11 @@ def _rooms(target: OnRedis) -> Iterator[Finding]:
         yield None, "it holds no room", "has the app started, and are --store and --namespace its own?"
     for room in rooms:
         status = target.call(room, "GET")
-        well = {"open": True, "everyone": False}.get(status["mode"])
-        yield well, f"the mode of {room} is {status['mode']}", "waitroom resume undoes that"
+        if status["observation"]:
+            yield None, f"{room} only observes, and protects nothing", "waitroom set observe=off ends that"
+        else:
+            well = {"open": True, "everyone": False}.get(status["mode"])
+            yield well, f"the mode of {room} is {status['mode']}", "waitroom resume undoes that"
         if status["message"]:
             yield None, f"{room} shows the message {status['message']!r}", "is that still meant?"
 
