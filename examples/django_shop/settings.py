@@ -7,9 +7,11 @@ BANK_KEY = "what the shop and its bank sign their messages with"
 SHOP_HOST, BANK_HOST = ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 
 ROOT_URLCONF = "django_shop.urls"
+SESSION_ENGINE = "waitroom_mw.django.sessions"  # in Redis, if WAITROOM_STORE names one
 MIDDLEWARE = [
     "django.middleware.gzip.GZipMiddleware",
     "django_shop.csp.nonce_policy",
+    "waitroom_mw.django.SessionMiddleware",  # in place of Django's own
     "django.middleware.csrf.CsrfViewMiddleware",
 ]
 TEMPLATES = [

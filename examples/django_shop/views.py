@@ -21,6 +21,7 @@ def pay(request: HttpRequest) -> HttpResponse:
         )
     if not (key := request.POST.get("key")):
         return HttpResponseBadRequest("The form has no idempotency key")
+    request.session["order"] = key[:8]
     visit = get_visit(request)
     visit.hold(600)  # waiting room: the bank's pages send no heartbeat
     # A shop with a database would keep visit.id with the order, and give the bank the order's number.

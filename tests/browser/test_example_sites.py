@@ -7,6 +7,7 @@ import sys
 import httpx2
 import pytest
 import redis
+from django.core.signals import setting_changed
 from playwright.sync_api import expect
 
 from tests.conftest import on_embedded
@@ -34,7 +35,9 @@ def example(store, serve, monkeypatch):
         room = RoomTester(app, room)
         return serve(app, port), room
 
-    return example
+    yield example
+    # Django's sessions belong to the process, and would go on using this test's store.
+    setting_changed.send(None, setting="WAITROOM_STORE", value=None, enter=False)
 
 
 def click(page, name):
@@ -77,6 +80,7 @@ def test_a_django_customer_waits_once_however_long_the_bank_takes(example, new_p
     room.fill(waiting=2)
     click(page, "Return")
     expect(page.get_by_role("heading")).to_have_text("Thank you")
+    expect(page.get_by_text("Its number is")).to_be_visible()  # from the session
     assert [response.status for response in loaded if response.status >= 400] == [429]
 
 

@@ -58,6 +58,7 @@ class Client:
         self._renew_by = float("inf")
 
     def cached(self, id: str, lifetime: Lifetime, version: float) -> Copy | None:
+        """Return the cached copy if it will do. Any thread may ask, where the lifetime needs no renewals."""
         copy, now = self.cache.copies.get(id), self._clock.monotonic()
         if copy is None or now > self._trusted_until or now > copy.sure_until or 0 < copy.version < version:
             return None
@@ -66,13 +67,21 @@ class Client:
             copy.renew_at = float("inf")
             self._to_renew[id] = copy, lifetime
             self._renew_by = min(self._renew_by, now + SYNC_INTERVAL)
-        self.cache.copies.move_to_end(id)
+        try:
+            self.cache.copies.move_to_end(id)
+        except KeyError:  # another thread has just dropped it
+            return None
         return copy
 
     async def load(self, load: Load) -> Copy:
         copy = await self._submit(load)
         assert isinstance(copy, Copy)
         return copy
+
+    async def reload(self, id: str, lifetime: Lifetime) -> Copy:
+        """Load a session from the store, even if the cache says that there is none."""
+        self.cache.drop(id)
+        return await self.load(Load(id, lifetime, float("inf")))
 
     async def send(self, *operations: Operation) -> list[Result]:
         """Run the operations in one round trip. Raises StoreUnavailableError."""

@@ -76,7 +76,8 @@ class EmbeddedSessions:
     def _sweep(self) -> None:
         """Free expired sessions, but none that a use too recent to be recorded may have kept alive."""
         for id, record in list(itertools.islice(self._records.items(), SWEEP)):
-            if self._now < record.used + record.lifetime.renew_after + record.lifetime.idle:
+            idle, max_age, renew_after = record.lifetime
+            if self._now < min(record.used + renew_after + idle, record.written + max_age):
                 break
             self._remove(id)
 
@@ -148,9 +149,14 @@ class EmbeddedSessions:
             self._end(save.previous, Status.MOVED, save.id)
         record = self._records[save.id] = record or _Record(save.lifetime, self._now, self._now)
         record.fields = codec.updated(record.fields, save.changed, save.removed)
-        record.written, record.user = self._now, save.user
+        record.written = self._now
+        if save.lasts is not None:
+            record.lifetime = record.lifetime._replace(max_age=save.lasts)
         if save.user is not None:
-            self._ids_of.setdefault(save.user, set()).add(save.id)
+            self._unlist(save.id, record.user)
+            record.user = save.user
+        if record.user is not None:
+            self._ids_of.setdefault(record.user, set()).add(save.id)
         self._use(save.id, record)
         self._changed(save.id, record)
         return self._result(record, {})
@@ -178,10 +184,14 @@ class EmbeddedSessions:
         )
 
     def _remove(self, id: str) -> None:
-        if (record := self._records.pop(id, None)) and record.user is not None:
-            self._ids_of[record.user].discard(id)
-            if not self._ids_of[record.user]:
-                del self._ids_of[record.user]
+        if record := self._records.pop(id, None):
+            self._unlist(id, record.user)
+
+    def _unlist(self, id: str, user: str | None) -> None:
+        if user is not None and (ids := self._ids_of.get(user)):
+            ids.discard(id)
+            if not ids:
+                del self._ids_of[user]
 
     def _changed(self, id: str, record: _Record) -> None:
         record.version += 1

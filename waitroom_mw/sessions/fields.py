@@ -4,7 +4,8 @@
 :page:<[page]><key>         a value scoped to a page
 :flash:<[kind]><order>      a read-once value
 :user                       who logged in
-:version :used :written :taken    the store's own
+:packed:<key>             a key and its value, as a serializer of the app's own wrote them
+:version :used :written :lasts :taken    the store's own
 """
 
 import json
@@ -15,8 +16,9 @@ Fields: TypeAlias = dict[str, str]
 
 PAGE = ":page:"
 FLASH = ":flash:"
+PACKED = ":packed:"
 USER = ":user"
-OWN = (":version", ":used", ":written", ":taken")
+OWN = (":version", ":used", ":written", ":lasts", ":taken")
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 

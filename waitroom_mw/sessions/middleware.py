@@ -25,12 +25,11 @@ from waitroom_mw.sessions.cache import NO_SESSION, Copy
 from waitroom_mw.sessions.client import SYNC_INTERVAL
 from waitroom_mw.sessions.cookie import CACHED_LENGTH, Claim, SessionCookie
 from waitroom_mw.sessions.moving_in import Loader, Mover, starlette_cookies
-from waitroom_mw.sessions.protocol import Delete, Lifetime, Load
+from waitroom_mw.sessions.protocol import LONGEST, Delete, Lifetime, Load
 from waitroom_mw.sessions.responding import Responder, serve_without_session
 from waitroom_mw.sessions.saving import Policy
 from waitroom_mw.sessions.store import SessionStore
 
-LONGEST = 10 * 365 * 86_400
 FOR_WSGI_APPS = (
     "A WSGI app has two ways: on Django, use the sessions of waitroom_mw.django; or wrap the app in "
     "a2wsgi.WSGIMiddleware, and serve that with uvicorn. The gateway, `waitroom serve`, keeps no sessions"
@@ -83,9 +82,9 @@ class SessionMiddleware:
                 "partitioned": partitioned,
             }
             self._cookie = SessionCookie(session_cookie, secrets, attributes)
-            idle = round(options.seconds("idle_timeout", idle_timeout, 1, LONGEST) * 1000)
+            idle = round(options.seconds("idle_timeout", idle_timeout, 1, LONGEST // 1000) * 1000)
             renew_after = min(60_000, idle // 100)
-            lifetime = Lifetime(idle, (self._cookie.max_age or LONGEST) * 1000, renew_after)
+            lifetime = Lifetime(idle, (self._cookie.max_age or 0) * 1000 or LONGEST, renew_after)
             self._policy = Policy(store, lifetime, options.whole("max_size", max_size, 100, 10_000_000))
             self._client = store.client
             if legacy_loader is not None and not callable(legacy_loader):

@@ -15,6 +15,7 @@ from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.signing import digest
 from waitroom_mw.sessions import fields as codec
 from waitroom_mw.sessions.cache import NO_SESSION, Copy
+from waitroom_mw.sessions.fields import Fields
 from waitroom_mw.sessions.protocol import Load, Save
 from waitroom_mw.sessions.saving import Policy, write
 
@@ -37,6 +38,17 @@ def starlette_cookies(secrets: tuple[str, ...], max_age: int | None) -> Callable
         return values if isinstance(values, dict) else None
 
     return load
+
+
+async def move_in(
+    policy: Policy, id: str, fields: Fields, user: str | None, lasts: int | None = None
+) -> Copy:
+    """Create a session unless it has moved in before or its user's were ended. Return what is now there."""
+    remember_for = max(REMEMBER_FOR, policy.lifetime.max_age if lasts is None else lasts)
+    await write(
+        policy, Save(id, policy.lifetime, user, fields, create=True, remember_for=remember_for, lasts=lasts)
+    )
+    return await policy.store.client.reload(id, policy.lifetime)
 
 
 class Mover:
@@ -77,10 +89,6 @@ class Mover:
             if user is not None:
                 user = str(user)
                 fields[codec.USER] = json.dumps(user)
-            remember_for = max(REMEMBER_FOR, lifetime.max_age)
-            save = Save(load.id, lifetime, user, fields, create=True, remember_for=remember_for)
-            await write(self._policy, save)
-            store.client.cache.drop(load.id)
-            copy = await store.client.load(load)
+            copy = await move_in(self._policy, load.id, fields, user)
         self._asked.put(load.id, True)
         return copy

@@ -10,6 +10,7 @@ LOG_LENGTH = 50_000  # changes that the store remembers for the workers' caches
 CHANGES_A_REPLY = 2000
 WORK = 10_000  # the most for one script, in fields read or written
 FIELD_BYTES = 200  # so much text is about as much work as a field
+LONGEST = 10 * 365 * 86_400_000  # a lifetime that stands for no limit
 TRACE_LASTS = 3_600_000  # how long the store knows what became of an id, for requests still under way
 
 
@@ -56,6 +57,8 @@ class Save(NamedTuple):
     """The size past which it may not grow."""
     checked: int = 0
     """The version on which the worker has found that the change fits."""
+    lasts: int | None = None
+    """A `max_age` of this session's own. It is stored, and then counts in place of the lifetime's."""
 
 
 class Delete(NamedTuple):

@@ -16,7 +16,7 @@ from waitroom_mw.sessions.session import Session, Unavailable
 
 _VARY = (b"vary", b"Cookie")
 # The app has been called, and only it knows how far it came. So this never says "try again".
-_UNAVAILABLE = "Sessions are unavailable. Your request may have taken effect: check before you repeat it."
+UNAVAILABLE = "Sessions are unavailable. Your request may have taken effect: check before you repeat it."
 
 
 class Responder:
@@ -119,7 +119,7 @@ async def _answer_unavailable(scope: Scope, receive: Receive, send: Send, *, rep
         await send({"type": "websocket.close", "code": 1013})
     else:
         headers = {"Cache-Control": "no-store"} | ({"Retry-After": "2"} if repeatable else {})
-        await PlainTextResponse(_UNAVAILABLE, 503, headers)(scope, receive, send)
+        await PlainTextResponse(UNAVAILABLE, 503, headers)(scope, receive, send)
 
 
 def _has_inner_session(scope: Scope) -> bool:

@@ -43,11 +43,24 @@ class Saved(NamedTuple):
 
 
 class Change:
-    """One request's changes. They take one round trip, unless the session is no longer under its id."""
+    """One request's changes. They take one round trip, unless the session is no longer under its id.
+
+    A session that begins or moves gets `next_id`, or else a random one. With `lasts`, it is written even if
+    nothing has changed, and ends that many milliseconds later.
+    """
 
     def __init__(
-        self, policy: Policy, before: Copy, after: Fields, user: str | None, *, regenerate: bool
+        self,
+        policy: Policy,
+        before: Copy,
+        after: Fields,
+        user: str | None,
+        *,
+        regenerate: bool,
+        next_id: str | None = None,
+        lasts: int | None = None,
     ) -> None:
+        self._next_id, self._lasts = next_id, lasts
         self._policy, self._client = policy, policy.store.client
         self._after, self._regenerate = after, regenerate
         limit = policy.max_size
@@ -58,8 +71,8 @@ class Change:
         self._delete: Delete | None = None
         self._came_late = False
         self._save: Save | None = None
-        if changed or removed or (regenerate and before.id):
-            id = before.id if before.id and not regenerate else new_id()
+        if changed or removed or (regenerate and before.id) or lasts is not None:
+            id = before.id if before.id and not regenerate else next_id or new_id()
             self._save = Save(
                 id,
                 policy.lifetime,
@@ -70,6 +83,7 @@ class Change:
                 previous=before.id if regenerate else None,
                 limit=limit,
                 checked=before.version,
+                lasts=lasts,
             )
 
     def add_user_data(self, user: str, before: Fields, after: Fields) -> None:
@@ -136,7 +150,8 @@ class Change:
         return bool(result.version)
 
     async def _begin(self, fields: Fields, user: str | None) -> Saved:
-        save = Save(new_id(), self._policy.lifetime, user, fields, create=True)
+        id = self._next_id or new_id()
+        save = Save(id, self._policy.lifetime, user, fields, create=True, lasts=self._lasts)
         return Saved(save.id, (await write(self._policy, save)).version, self._regenerate)
 
 

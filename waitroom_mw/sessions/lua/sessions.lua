@@ -13,7 +13,9 @@ local call, format = redis.call, string.format
 local clock = call('TIME')
 local now = math.floor((ARGV[3] ~= '0' and ARGV[3] or clock[1] * 1000000 + clock[2]) / 1000)
 local NOW, NOTHING = format('%d', now), {0, 0, 0, {}}
-local UNCOUNTED = {[':version'] = true, [':used'] = true, [':written'] = true, [':taken'] = true, [':user'] = true}
+local UNCOUNTED = {
+  [':version'] = true, [':used'] = true, [':written'] = true, [':lasts'] = true, [':taken'] = true, [':user'] = true,
+}
 local CHUNK = 2000 -- unpack fails at 8,000
 
 local function announce(id, version)
@@ -81,18 +83,18 @@ end
 
 -- The TTL only frees memory. What counts is this, which a manual clock can move.
 local function live(key, op)
-  local version, used, written = unpack(call('HMGET', key, ':version', ':used', ':written'))
+  local version, used, written, lasts = unpack(call('HMGET', key, ':version', ':used', ':written', ':lasts'))
   if not version then return nil end
-  local result = {tonumber(version), used + op.lifetime[1] - now, written + op.lifetime[2] - now, {}}
+  local result = {tonumber(version), used + op.lifetime[1] - now, written + (lasts or op.lifetime[2]) - now, {}}
   return result[2] > 0 and result[3] > 0 and result or nil
 end
 
 -- A user's index lists their sessions until the latest that each could last, so it misses none.
-local function index(op)
+local function index(op, lasts)
   if not op.index then return end
   call('ZREMRANGEBYSCORE', KEYS[op.index], '-inf', NOW)
-  call('ZADD', KEYS[op.index], format('%d', now + op.lifetime[2]), op.id)
-  call('PEXPIRE', KEYS[op.index], format('%d', op.lifetime[2]))
+  call('ZADD', KEYS[op.index], format('%d', now + lasts), op.id)
+  if call('PTTL', KEYS[op.index]) < lasts then call('PEXPIRE', KEYS[op.index], format('%d', lasts)) end
 end
 
 local function expire(key, result)
@@ -137,9 +139,14 @@ function operations.Save(key, op)
   write(key, op)
   call('HSET', key, ':used', NOW, ':written', NOW)
   local version = call('HINCRBY', key, ':version', 1)
-  index(op)
+  local lasts = op.lifetime[2]
+  if type(op.lasts) == 'number' then
+    lasts = op.lasts
+    call('HSET', key, ':lasts', format('%d', lasts))
+  end
+  index(op, lasts)
   announce(op.id, version)
-  return expire(key, {version, op.lifetime[1], op.lifetime[2], {}})
+  return expire(key, {version, op.lifetime[1], lasts, {}})
 end
 
 function operations.Delete(key, op)

@@ -1,0 +1,40 @@
+import contextlib
+
+from django.http import HttpResponse, JsonResponse
+from django.urls import path
+
+
+def read(request):
+    return JsonResponse(dict(request.session))
+
+
+def write(request):
+    request.session.update(request.GET.dict())
+    return read(request)
+
+
+def careless(request):
+    with contextlib.suppress(Exception):
+        return read(request)
+    return HttpResponse("Hello, stranger")
+
+
+async def log_out(request):
+    await request.session.aflush()
+    return HttpResponse()
+
+
+def run(request):
+    """The test client brings the view along, in the WSGI environment."""
+    result = request.META["view"](request)
+    return result if isinstance(result, HttpResponse) else HttpResponse(repr(result))
+
+
+async def run_async(request):
+    return HttpResponse(repr(await request.scope["view"](request)))
+
+
+urlpatterns = [
+    path("", lambda request: HttpResponse()),
+    *(path(view.__name__, view) for view in (read, write, careless, log_out, run, run_async)),
+]

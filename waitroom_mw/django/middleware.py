@@ -1,0 +1,114 @@
+"""Django's SessionMiddleware, with cached reads and with no thread for a request that only reads."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.contrib.sessions import middleware
+from django.core import mail
+from django.http import HttpRequest, HttpResponse
+
+from waitroom_mw.django.sessions import SessionStore, id_of
+from waitroom_mw.django.worker import this_worker
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.runtime import options
+from waitroom_mw.runtime.one_process import require_one_process
+from waitroom_mw.sessions.cookie import RACE_LASTS
+from waitroom_mw.sessions.responding import UNAVAILABLE
+
+TAG = 8  # characters of the session's id that say whose version a cookie holds
+
+
+class SessionMiddleware(middleware.SessionMiddleware):
+    """Takes the place of Django's own.
+
+    The session cookie stays the bare key, as other code expects. So the version, by which a browser reads its
+    own writes on any worker, has a cookie of its own. sessions/cookie.py explains it, and the race cookie.
+    """
+
+    def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
+        super().__init__(get_response)
+        if not issubclass(self.SessionStore, SessionStore):
+            raise options.bad("SESSION_ENGINE", settings.SESSION_ENGINE, 'use "waitroom_mw.django.sessions"')
+        backend = this_worker().store.backend
+        # Django's test runner, which sets the outbox, may run several processes that share nothing.
+        self._needs_one_process = not backend.redis and not hasattr(mail, "outbox")
+        if self._needs_one_process:
+            require_one_process(f"{backend.namespace}-django")
+
+    async def __acall__(self, request: HttpRequest) -> HttpResponse:
+        self.process_request(request)
+        session = request.session
+        assert isinstance(session, SessionStore)
+        await session.prefetch()
+        response = await self.get_response(request)  # type: ignore[misc]
+        if hasattr(request, "session") and (request.session.modified or settings.SESSION_SAVE_EVERY_REQUEST):
+            return await sync_to_async(self.process_response)(request, response)
+        return self.process_response(request, response)
+
+    def process_request(self, request: HttpRequest) -> None:
+        if self._needs_one_process and _is_one_of_several(request):
+            raise ConfigError("this WSGI server runs several processes: set WAITROOM_STORE to a Redis URL")
+        name = settings.SESSION_COOKIE_NAME
+        session = request.session = self.SessionStore(request.COOKIES.get(name))
+        assert isinstance(session, SessionStore)
+        session.needs = math.inf if f"{name}_race" in request.COOKIES else _known_version(request)
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return _unavailable() if isinstance(error, StoreUnavailableError) and _met_outage(request) else None
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if _met_outage(request):  # the app may have caught the error, and taken the visitor for a stranger
+            return _unavailable()
+        try:
+            response = super().process_response(request, response)
+        except StoreUnavailableError:
+            return _unavailable()
+        if settings.SESSION_COOKIE_NAME in response.cookies:
+            _set_version(request, response)
+        return response
+
+
+def _known_version(request: HttpRequest) -> int:
+    """The version of the browser's last write to its session, or 0. A false one costs only a fetch."""
+    name = settings.SESSION_COOKIE_NAME
+    tag, _, version = request.COOKIES.get(f"{name}_version", "").partition(".")
+    is_sound = version.isdecimal() and len(version) < 20
+    return int(version) if is_sound and tag == id_of(request.COOKIES.get(name, ""))[:TAG] else 0
+
+
+def _set_version(request: HttpRequest, response: HttpResponse) -> None:
+    """Set our cookies beside the session cookie that the response sets or deletes."""
+    name, session = settings.SESSION_COOKIE_NAME, request.session
+    if not isinstance(session, SessionStore):
+        return
+    saved, cookie = session.saved, response.cookies[name]
+
+    def beside(suffix: str, value: str, **attributes: Any) -> None:
+        response.cookies[name + suffix] = value
+        response.cookies[name + suffix].update({**cookie, **attributes})
+
+    if saved.followed:  # a parallel login has set a new key, which the old one must not replace
+        del response.cookies[name]
+    else:
+        beside("_version", f"{saved.id[:TAG]}.{saved.version}" if saved.id else "")
+    same_key = cookie.value == request.COOKIES.get(name)
+    if saved.followed or (saved.id and same_key and saved.version != _known_version(request) + 1):
+        beside("_race", "1", **{"max-age": RACE_LASTS, "expires": ""})
+
+
+def _is_one_of_several(request: HttpRequest) -> bool:
+    """Whether the WSGI server says that it runs several processes. Django's test client always says so."""
+    is_test = type(request.META.get("wsgi.input")).__module__ == "django.test.client"
+    return bool(request.META.get("wsgi.multiprocess")) and not is_test
+
+
+def _met_outage(request: HttpRequest) -> bool:
+    session = getattr(request, "session", None)
+    return isinstance(session, SessionStore) and session.met_outage
+
+
+def _unavailable() -> HttpResponse:
+    return HttpResponse(UNAVAILABLE, "text/plain", status=503, headers={"Cache-Control": "no-store"})
