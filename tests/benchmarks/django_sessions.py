@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from unittest import mock
 
 import httpx2
 
@@ -12,6 +13,7 @@ from tests.support.processes import Process, free_port
 
 APP = "tests.benchmarks.django_app"
 SESSIONS = 200
+CONNECTIONS = 8  # Django takes so long over more that one round's backlog would run into the next round
 DB, CACHE = "`db` on PostgreSQL", "`cache` on Redis"
 KINDS = {BARE: "bare", DB: "db", CACHE: "cache", "ours": "ours"}
 
@@ -47,6 +49,7 @@ def log_in(server):
             client.cookies.clear()
 
 
+@mock.patch("tests.benchmarks.harness.CONNECTIONS", CONNECTIONS)
 def run(bench):
     postgres = start_postgres(bench)
     options = {
