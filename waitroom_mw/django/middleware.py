@@ -100,9 +100,14 @@ def _set_version(request: HttpRequest, response: HttpResponse) -> None:
 
 
 def _is_one_of_several(request: HttpRequest) -> bool:
-    """Whether the WSGI server says that it runs several processes. Django's test client always says so."""
-    is_test = type(request.META.get("wsgi.input")).__module__ == "django.test.client"
-    return bool(request.META.get("wsgi.multiprocess")) and not is_test
+    """Whether a WSGI server, such as uWSGI, says that it runs several processes.
+
+    Django's ASGI handler, its test client and a2wsgi always say so, without knowing.
+    """
+    environ = request.META
+    is_test = type(environ.get("wsgi.input")).__module__ == "django.test.client"
+    knows = "wsgi.input" in environ and "asgi.scope" not in environ and not is_test
+    return knows and bool(environ.get("wsgi.multiprocess"))
 
 
 def _met_outage(request: HttpRequest) -> bool:

@@ -1,5 +1,6 @@
 """Django's session API, under Django's own test runner and client."""
 
+import io
 import pickle
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -276,7 +277,10 @@ class InARequest(Case):
                 middleware = SessionMiddleware(lambda request: HttpResponse())
             request = RequestFactory().get("/")
             assert middleware(request).status_code == 200
-            request.META["wsgi.input"] = None
+            assert middleware(AsyncRequestFactory().get("/")).status_code == 200
+            behind_a2wsgi = RequestFactory().get("/", **{"wsgi.input": io.BytesIO(), "asgi.scope": {}})
+            assert middleware(behind_a2wsgi).status_code == 200
+            request.META["wsgi.input"] = io.BytesIO()
             with pytest.raises(ConfigError, match="WAITROOM_STORE"):
                 middleware(request)
 
