@@ -78,6 +78,14 @@ class Document:
             closed_message=self.closed_message or room.closed_message,
         )
 
+    def restoring(self, known: "Document", text: str) -> "Document":
+        """With `observe` as it was `known`, if `text` comes from an older worker, which drops it."""
+        if "observe" in json.loads(text)["code"]:
+            return self
+        override = {"observe": known.settings.observe} if "observe" in known.overrides else {}
+        code = self.code.changed({"observe": known.code.observe})
+        return dataclasses.replace(self, code=code, overrides={**self.overrides, **override})
+
     def dump(self) -> str:
         parts = {name: getattr(self, name) for name in _PARTS}
         return json.dumps(parts | {"code": dataclasses.asdict(self.code)})

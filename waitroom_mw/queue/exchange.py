@@ -129,7 +129,8 @@ class Exchange:
             if reply.snapshot.revision != revision:
                 revision = reply.snapshot.revision
                 stored = Document.load(reply.document) if reply.document else None
-                agreed = self._reconcile(stored, revision, lost=epoch != reply.snapshot.epoch)
+                whole = stored and stored.restoring(self.own, reply.document)
+                agreed = self._reconcile(whole, revision, lost=epoch != reply.snapshot.epoch)
                 unsaved = agreed != stored
         raise StoreUnavailableError("the store kept refusing this worker's calls as stale")
 
