@@ -4,7 +4,10 @@ import argparse
 import asyncio
 import os
 import secrets
+import signal
 import socket
+import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -13,7 +16,9 @@ import uvicorn
 from mail import server
 from shop.crowd import crowd
 
-EXAMPLES = sorted(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))
+from waitroom_mw.cli import waitroom
+
+EXAMPLES = sorted(["gateway", *(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))])
 CROWDED = ("shop", "long_line", "mail", "monitoring", "rollout")
 
 
@@ -37,10 +42,32 @@ def main() -> None:
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"
     print(f"Open {url}  ({store}; Ctrl+C stops)", flush=True)
+    if arguments.example == "gateway":
+        show_dashboard(url)
+        serve_gateway(port, workers)
+        return
     if "Admin(" in Path(__file__).with_name(arguments.example).joinpath("app.py").read_text("utf-8"):
-        token = os.environ.setdefault("WAITROOM_ADMIN_TOKEN", secrets.token_hex(16))
-        print(f"Dashboard: {url}/_waitroom/admin  Token: {token}", flush=True)
+        show_dashboard(url)
     uvicorn.run(f"{arguments.example}.app:app", port=port, workers=workers, log_level="warning")
+
+
+def show_dashboard(url: str) -> None:
+    token = os.environ.setdefault("WAITROOM_ADMIN_TOKEN", secrets.token_hex(16))
+    print(f"Dashboard: {url}/_waitroom/admin  Token: {token}", flush=True)
+
+
+def serve_gateway(port: int, workers: int) -> None:
+    """Run the Node shop, and `waitroom serve` in front of it."""
+    folder, shop_port = Path(__file__).with_name("gateway"), free_port(3000)
+    with tempfile.TemporaryDirectory() as scratch:
+        config = Path(scratch, "waitroom.toml")  # a copy, since port 3000 may be taken
+        config.write_text((folder / config.name).read_text().replace(":3000", f":{shop_port}"))
+        with subprocess.Popen(["node", folder / "shop.js", str(shop_port)]) as shop:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the shop is stopped too
+            try:
+                waitroom(["serve", f"--config={config}", f"--port={port}", f"--workers={workers}"])
+            finally:
+                shop.terminate()
 
 
 def free_port(wanted: int) -> int:

@@ -1,5 +1,6 @@
 """A virtual waiting room for any ASGI app."""
 
+from waitroom_mw.config import load_config
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.middleware import WaitingRoomMiddleware
 from waitroom_mw.queue.settings import Settings
@@ -17,5 +18,6 @@ __all__ = [
     "VisitStatus",
     "WaitingRoomMiddleware",
     "get_visit",
+    "load_config",
     "script_tag",
 ]

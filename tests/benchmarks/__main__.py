@@ -12,7 +12,8 @@ from pathlib import Path
 from tests.benchmarks.harness import LOAD_CORE, Bench
 from tests.support.processes import RedisServer
 
-SUITES = ("room", "features", "scale", "soak", "sessions", "adaptive", "sale", "crowd")
+SUITES = ("room", "features", "scale", "soak", "sessions", "adaptive", "sale", "crowd", "gateway", "django")
+MODULES = {"django": "django_sessions"}  # where a suite's file has another name
 
 parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; by default all")
@@ -62,4 +63,4 @@ for suite in arguments.suites or SUITES:
             arguments.beside,
             arguments,
         )
-        importlib.import_module(f"tests.benchmarks.{suite}").run(bench)
+        importlib.import_module(f"tests.benchmarks.{MODULES.get(suite, suite)}").run(bench)

@@ -1,0 +1,55 @@
+"""Putting the gateway together from its file, and running it under uvicorn."""
+
+import os
+from pathlib import Path
+
+import uvicorn
+from uvicorn.config import LOGGING_CONFIG
+
+from waitroom_mw.config import naming, read_config
+from waitroom_mw.errors import ConfigError
+from waitroom_mw.gateway.any_case import AnyCase
+from waitroom_mw.gateway.forwarded import Forwarded
+from waitroom_mw.gateway.proxy import Proxy
+from waitroom_mw.gateway.upstream import Upstream
+from waitroom_mw.middleware import WaitingRoomMiddleware
+
+_FILE = "_WAITROOM_GATEWAY_FILE"  # the variable that tells the workers which file to read
+
+
+def build(path: str | Path, workers: int = 1) -> Forwarded:
+    """The gateway as an ASGI app."""
+    with naming(path):
+        room_options, own = read_config(path)
+        trusted_proxies = own.pop("trusted_proxies", ())
+        room = WaitingRoomMiddleware(Proxy(Upstream(**own)), **room_options)
+        if workers > 1 and room.enabled and not room.backend.redis:
+            raise ConfigError(
+                f"--workers {workers} needs Redis, since each worker would keep a line of its own. "
+                "Run one worker, or set store or WAITROOM_STORE to a Redis URL"
+            )
+        return Forwarded(AnyCase(room), trusted_proxies)
+
+
+def build_in_worker() -> Forwarded:
+    return build(os.environ[_FILE])
+
+
+def serve(path: Path, host: str, port: int, workers: int) -> None:
+    app = build(path, workers)  # with several workers too, so that a bad file is one line of error
+    os.environ[_FILE] = str(path)
+    loggers = {**LOGGING_CONFIG["loggers"], "waitroom_mw": {"handlers": ["default"], "level": "INFO"}}
+    uvicorn.run(
+        app if workers == 1 else f"{__name__}:build_in_worker",
+        factory=workers > 1,
+        host=host,
+        port=port,
+        workers=workers,
+        lifespan="on",
+        proxy_headers=False,  # or uvicorn would believe any client on this machine
+        server_header=False,  # the upstream's passes through
+        access_log=False,
+        log_config={**LOGGING_CONFIG, "loggers": loggers},
+        timeout_keep_alive=75,  # above the 60 s for which nginx and most load balancers reuse a connection
+        timeout_graceful_shutdown=30,
+    )
