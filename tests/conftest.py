@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import math
 import os
 import re
 import uuid
@@ -12,6 +13,7 @@ from tests.support.processes import RedisServer
 from tests.support.shop import SECRET, Shop, build_app
 from waitroom_mw import WaitingRoomMiddleware
 from waitroom_mw.testing import ManualClock
+from waitroom_mw.web import pacer
 
 LONG_TESTS = re.compile("tests/faults/|test_twin_machines|test_the_reference_crowd|test_example_shop")
 
@@ -81,8 +83,10 @@ def where(store, clock):
 
 
 @pytest.fixture
-def open_shop(where, stack):
+def open_shop(where, stack, monkeypatch):
     """Starts a worker. On Redis, a second call starts a second worker of the same shop."""
+    # A test that polls in a tight loop keeps the worker busy, which would excuse the polls that it leaves out.
+    monkeypatch.setattr(pacer, "BEHIND_AFTER", math.inf)
 
     def open_shop(app=None, **options):
         if "rooms" not in options:

@@ -214,7 +214,9 @@ def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
         click(page, "Log in")
         return page
 
-    laptop, phone = (log_in("fan", f"{url}/events/007") for _ in range(2))
+    laptop = log_in("fan", f"{url}/events/007")
+    expect(laptop.get_by_role("timer")).to_be_visible()  # its proof of work is done, so it has joined first
+    phone = log_in("fan", f"{url}/events/007")
     expect(phone.get_by_role("timer")).to_have_text(re.compile(r"00:\d\d"))
     expect(phone.get_by_role("timer")).to_be_visible()
     expect(laptop.get_by_role("heading", name="You are not in line")).to_be_visible()

@@ -1,15 +1,35 @@
+import contextlib
+import io
+import logging
 import os
-import subprocess
 import sys
+from typing import NamedTuple
+from unittest import mock
 
-from tests.support.processes import ROOT
+from waitroom_mw.cli import main
 
 
-def waitroom(*arguments, input=None, **env):
-    """Runs the command as a user would."""
-    command = [sys.executable, "-m", "waitroom_mw", *map(str, arguments)]
-    env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
-    return subprocess.run(command, capture_output=True, text=True, input=input or "", env=env, timeout=120)
+class Result(NamedTuple):
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+def waitroom(*arguments, input="", **env):
+    """Runs the command's entry point in this process, since a new one costs a second."""
+    out, errors, logger = io.StringIO(), io.StringIO(), logging.getLogger("waitroom_mw")
+    with contextlib.ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        stack.enter_context(mock.patch.dict(os.environ, env))
+        streams = {"stdin": io.StringIO(input), "stdout": out, "stderr": errors}
+        stack.enter_context(mock.patch.multiple(sys, argv=["waitroom", *map(str, arguments)], **streams))
+        try:
+            main()
+        except SystemExit as exit:
+            code = exit.code
+    if isinstance(code, str):  # as the interpreter does
+        return Result(1, out.getvalue(), f"{errors.getvalue()}{code}\n")
+    return Result(code or 0, out.getvalue(), errors.getvalue())
 
 
 def succeeds(*arguments, **options):

@@ -128,8 +128,7 @@ class LineClient:
 
     def put_off(self, shortest: float) -> int:
         """A TTL for a poll that this worker cannot pass on. The visitor loses nothing by obeying it."""
-        settings = self.settings
-        spread = pacing.round_time(self.view.snapshot.waiting, settings.max_polls or self.exchange.budget)
+        spread = pacing.round_time(self.view.snapshot.waiting, self.exchange.polls_allowed)
         seconds = min(PUT_OFF, max(shortest, spread))
         self.exchange.excuse_lateness(seconds)
         return round(seconds * random.uniform(5, 10)) * 100

@@ -52,6 +52,11 @@ class Exchange:
         self._clock = clock
         self._on_reply = on_reply
 
+    @property
+    def polls_allowed(self) -> float:
+        """Polls a second: the setting `max_polls`, or else what the workers measured."""
+        return self.document.settings.max_polls or self.budget
+
     def inherit(self, room: Document) -> None:
         if room is not self._room:
             self._room = room
@@ -179,9 +184,10 @@ class Exchange:
         """When this worker will have given up on a call, by the store's clock.
 
         A call that is refused as late while the worker still waits was held up here, and gets longer.
+        None can be late where the worker tells the store the time, as with a manual clock.
         """
         seen = self._view.snapshot
-        if not (seen.epoch and self._store.timeout):
+        if not (seen.epoch and self._store.timeout) or self._clock.script_time():
             return 0
         return seen.time + round((now - self._sent_at + self._store.timeout * 2.0**attempt) * 1000)
 

@@ -86,7 +86,7 @@ class View:
 
     def time(self) -> int:
         """The store's clock, carried forward on this worker's: its own wall clock may be wrong."""
-        if not self.snapshot.epoch:
+        if not self.snapshot.epoch or self._clock.script_time():
             return round(self._clock.time() * 1000)
         return self.snapshot.time + round((self._clock.monotonic() - self._seen_at) * 1000)
 

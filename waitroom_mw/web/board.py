@@ -12,11 +12,7 @@ _HEADERS = [JSON, (b"cache-control", b"public, max-age=2"), (b"access-control-al
 
 def board_of(line: Line) -> dict[str, Any]:
     client, seen = line.client, line.client.view.snapshot
-    phase, document, budget = (
-        client.phase,
-        client.document,
-        client.settings.max_polls or client.exchange.budget,
-    )
+    phase, document, budget = client.phase, client.document, client.exchange.polls_allowed
     flow = client.view.estimator.outflow if phase == "open" and not client.offline else None
     return {
         "room": line.name,

@@ -120,6 +120,8 @@ local function open()
   if time == 0 then
     local clock = redis_call('TIME')
     time = clock[1] * 1000000 + clock[2]
+  else
+    time = max(time, served_at * 1000)  -- the call may have left before a manual clock was moved
   end
   local damaged, gap_from = repair(), served_at * 1000
   state.time = floor(time / 1000)
