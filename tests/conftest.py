@@ -85,7 +85,7 @@ def where(store, clock):
 @pytest.fixture
 def open_shop(where, stack, monkeypatch):
     """Starts a worker. On Redis, a second call starts a second worker of the same shop."""
-    # A test that polls in a tight loop keeps the worker busy, which would excuse the polls that it leaves out.
+    # A test that polls in a tight loop keeps the worker busy, which would excuse late polls.
     monkeypatch.setattr(pacer, "BEHIND_AFTER", math.inf)
 
     def open_shop(app=None, **options):
