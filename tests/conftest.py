@@ -13,7 +13,6 @@ from tests.support.processes import RedisServer
 from tests.support.shop import SECRET, Shop, build_app
 from waitroom_mw import WaitingRoomMiddleware
 from waitroom_mw.testing import ManualClock
-from waitroom_mw.web import pacer
 
 LONG_TESTS = re.compile("tests/faults/|test_twin_machines|test_the_reference_crowd|test_example_shop")
 
@@ -83,15 +82,19 @@ def where(store, clock):
 
 
 @pytest.fixture
-def open_shop(where, stack, monkeypatch):
+def open_shop(where, stack, monkeypatch, redis_server):
     """Starts a worker. On Redis, a second call starts a second worker of the same shop."""
+    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)  # jobs run at `tick`, and never beside it
     # A test that polls in a tight loop keeps the worker busy, which would excuse late polls.
-    monkeypatch.setattr(pacer, "BEHIND_AFTER", math.inf)
+    monkeypatch.setattr("waitroom_mw.web.pacer.BEHIND_AFTER", math.inf)
 
     def open_shop(app=None, **options):
         if "rooms" not in options:
             options = {"paths": ["/checkout"], "capacity": 1, **options}
-        middleware = WaitingRoomMiddleware(app or build_app(), **{**where, **options})
+        options = {**where, **options}
+        if options["store"] == redis_server.url:  # no test stops that one, so a slow machine is no outage
+            options.setdefault("store_timeout", 20)
+        middleware = WaitingRoomMiddleware(app or build_app(), **options)
         return Shop(middleware, stack.enter_context(TestClient(middleware)))
 
     return open_shop

@@ -56,8 +56,9 @@ def registered(shop, **fields):
 
 def wait_for(condition, shop, *workers, staying=()):
     """Returns the seconds that the line moved on for."""
-    for seconds in range(3, 3000, 3):
-        shop.pass_time(3, staying)
+    step = 3 if staying else 10
+    for seconds in range(step, 3000, step):
+        shop.pass_time(step, staying, step)
         shop.run(shop.strangers.poll)
         for worker in (shop, *workers):
             worker.tick()

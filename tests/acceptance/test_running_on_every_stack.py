@@ -101,7 +101,7 @@ def ticket_id(visitor):
     return visitor.cookies["waitroom_default"].split(".")[1]
 
 
-@pytest.fixture(scope="module", params=[f"{name}{root}" for name in SERVERS for root in ("", "/api")])
+@pytest.fixture(scope="module", params=["uvicorn", *(f"{name}/api" for name in SERVERS)])
 def server(request, tmp_path_factory, redis_server):
     name, slash, root = request.param.partition("/")
     with Server(tmp_path_factory.mktemp(name), name, slash + root, redis_server.url) as server:

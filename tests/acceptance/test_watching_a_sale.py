@@ -243,9 +243,7 @@ def test_workers_that_were_forked_from_one_app_have_one_leader(open_shop, app, m
 @on_redis
 class TestARedisThatComesBackEmpty:
     @pytest.fixture
-    def start(self, open_shop, app, webhook, monkeypatch):
-        monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
-
+    def start(self, open_shop, app, webhook):
         def start(condition=DECLINES):
             alerts = Alerts([condition], webhook=webhook.url)
             worker = open_shop(app, features=[alerts])

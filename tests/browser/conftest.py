@@ -13,6 +13,12 @@ from waitroom_mw.testing import RoomTester
 expect.set_options(timeout=20_000)
 
 
+@pytest.fixture(params=["redis"])
+def store(request, redis_server):
+    """A browser is slow and cannot tell the stores apart, so a test has one, unless it asks for both."""
+    return redis_server.url if request.param == "redis" else None
+
+
 @pytest.fixture(scope="module")
 def chromium():
     """The browser type and its launch options. Playwright runs an event loop, so it ends with the module."""

@@ -1,10 +1,12 @@
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.processes import Process, free_port
 
 
+@pytest.mark.parametrize("store", ["embedded", "redis"], indirect=True)
 def test_one_person_waits_behind_the_crowd_and_pays(store, new_page, tmp_path, stack, redis_server):
     port = free_port()
     env = {"WAITROOM_STORE": store.removesuffix("0") + "5" if store else "", "SHOP_CAPACITY": "1"}

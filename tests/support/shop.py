@@ -1,5 +1,6 @@
 """A tiny app to guard, and visitors who keep their own cookies."""
 
+import json
 from http.cookies import SimpleCookie
 
 from starlette.applications import Starlette
@@ -69,13 +70,16 @@ class Visitor:
         self.client.cookies.clear()
         headers = {**self.cookie_header, **(headers or {})}
         response = self.client.request(method, path, headers=headers, follow_redirects=False, **options)
-        for header in response.headers.get_list("set-cookie"):
+        self._keep(response.headers.get_list("set-cookie"))
+        self.client.cookies.clear()
+        return response
+
+    def _keep(self, headers):
+        for header in headers:
             for name, morsel in SimpleCookie(header).items():
                 self.cookies[name] = morsel.value
                 if morsel["max-age"] == "0":
                     del self.cookies[name]
-        self.client.cookies.clear()
-        return response
 
     def get(self, path="/checkout", headers=None, **options):
         return self.request("GET", path, headers, **options)
@@ -84,9 +88,30 @@ class Visitor:
         return self.request("POST", path, headers, **options)
 
     def act(self, action):
-        response = self.post(f"/_waitroom/{self.room}/{action}")
+        path = f"/_waitroom/{self.room}/{action}"
+        if portal := getattr(self.client, "portal", None):
+            return portal.call(self._act_without_a_client, path)
+        response = self.post(path)
         assert response.status_code == 200, response.text
         return response.json()
+
+    async def _act_without_a_client(self, path):
+        """The tests poll many thousand times, and an HTTP client costs far more than the poll."""
+        headers = [(b"host", b"testserver"), (b"cookie", self.cookie_header["cookie"].encode())]
+        scope = {"type": "http", "method": "POST", "scheme": "http", "path": path, "query_string": b""}
+        sent = []
+
+        async def receive():
+            return {"type": "http.request"}
+
+        async def send(message):
+            sent.append(message)
+
+        await self.client.app({**scope, "headers": headers, "client": ("testclient", 50000)}, receive, send)
+        start, end = sent
+        assert start["status"] == 200, end
+        self._keep(value.decode() for name, value in start["headers"] if name == b"set-cookie")
+        return json.loads(end["body"])
 
     def join(self):
         return self.act("join")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
 
+from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Answer, Arrival, Feature
 from waitroom_mw.room import Line
 from waitroom_mw.runtime.tasks import Job
@@ -46,8 +47,12 @@ class SaleFeature(Feature):
 
     async def _send_counts(self) -> None:
         for (room, label), amount in list((+self._unsent).items()):
-            await self.host.rooms[room].line.table("sale").add(self._row(label), amount, COUNTED_FOR)
-            self._unsent[room, label] -= amount
+            self._unsent[room, label] -= amount  # first, so that a run beside this one does not send it too
+            try:
+                await self.host.rooms[room].line.table("sale").add(self._row(label), amount, COUNTED_FOR)
+            except StoreUnavailableError:
+                self._unsent[room, label] += amount
+                raise
 
     def _row(self, label: str) -> str:
         return f"{type(self).__name__}:{label}"
