@@ -82,9 +82,10 @@ def where(store, clock):
 
 
 @pytest.fixture
-def open_shop(where, stack, monkeypatch, redis_server):
+def open_shop(where, stack, monkeypatch, redis_server, request):
     """Starts a worker. On Redis, a second call starts a second worker of the same shop."""
-    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)  # jobs run at `tick`, and never beside it
+    if not request.node.get_closest_marker("jobs_run_by_themselves"):
+        monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)  # they run at `tick`, and never beside it
     # A test that polls in a tight loop keeps the worker busy, which would excuse late polls.
     monkeypatch.setattr("waitroom_mw.web.pacer.BEHIND_AFTER", math.inf)
 

@@ -393,6 +393,7 @@ def test_the_mail_of_a_worker_that_died_is_sent_by_another(open_sale, mailbox, m
     assert len(mailbox.mails) == 1
 
 
+@pytest.mark.jobs_run_by_themselves
 def test_a_delivery_that_hangs_holds_up_no_other(open_sale, mailbox):
     mailbox.stalls_on = ANN
     shop = open_sale()
@@ -407,6 +408,7 @@ def test_a_delivery_that_hangs_holds_up_no_other(open_sale, mailbox):
 
 
 @on_embedded
+@pytest.mark.jobs_run_by_themselves
 def test_a_mail_is_sent_though_the_server_never_says_goodbye(open_sale, mailbox, monkeypatch):
     monkeypatch.setattr("waitroom_mw.mail.smtp.QUIT_TIME", 0.1)
     mailbox.stalls_on = "QUIT"

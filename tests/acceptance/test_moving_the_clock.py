@@ -12,7 +12,9 @@ from waitroom_mw.sessions import SessionMiddleware
 @pytest.fixture
 def shop(where):
     """It has no lifespan, so nothing runs between two requests."""
-    middleware = WaitingRoomMiddleware(build_app(), paths=["/checkout"], capacity=1, **where)
+    middleware = WaitingRoomMiddleware(
+        build_app(), paths=["/checkout"], capacity=1, store_timeout=20, **where
+    )
     return Shop(middleware, TestClient(middleware))
 
 
@@ -34,14 +36,16 @@ def test_an_open_websocket_keeps_the_slot(shop, clock):
 
 @pytest.mark.parametrize("used_after", [0.5, 50])
 @pytest.mark.parametrize(("silence", "expires"), [(99.9, False), (100, True)])
-def test_a_cached_session_counts_from_its_last_use(where, clock, used_after, silence, expires):
+def test_a_cached_session_counts_from_its_last_use(where, clock, used_after, silence, expires, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.sessions.middleware.SYNC_INTERVAL", 3600)
+
     async def app(scope, receive, send):
         if scope["path"] == "/login":
             scope["session"]["user"] = "ann"
         await JSONResponse(scope["session"].get("user"))(scope, receive, send)
 
     del where["secret"]
-    middleware = SessionMiddleware(app, SECRET, idle_timeout=100, **where)
+    middleware = SessionMiddleware(app, SECRET, idle_timeout=100, store_timeout=20, **where)
     client, other = TestClient(middleware), TestClient(middleware)
     client.get("/login")
     clock.advance(used_after)

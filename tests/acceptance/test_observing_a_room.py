@@ -131,6 +131,7 @@ def test_turning_it_on_lets_waiters_through(open_shop):
 def test_workers_count_together_and_the_command_shows_it(open_shop, where):
     one, other = open_shop(observe=True), open_shop(observe=True)
     (shopper,), _ = arrive(one, 1), arrive(other, 2)
+    one.tick()
     one.clock.advance(70)
     other.same_browser(shopper).post("/checkout/pay")
     other.tick()

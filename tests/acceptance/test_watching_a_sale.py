@@ -132,7 +132,6 @@ def test_the_rooms_signals(open_shop, app, signal, aggregate, value):
 @on_redis
 @pytest.mark.parametrize("dies", ["between rounds", "after deciding"])
 def test_points_of_all_workers_count_and_a_takeover_tells_once(open_shop, app, monkeypatch, dies):
-    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
     told = []
     features = [Alerts([DECLINES], on_incident=told.append) for _ in range(2)]
     leader, other = (open_shop(app, features=[feature]) for feature in features)
@@ -159,7 +158,6 @@ def test_points_of_all_workers_count_and_a_takeover_tells_once(open_shop, app, m
 @on_redis
 def test_recording_makes_no_redis_call(open_shop, app, redis_server, monkeypatch):
     monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
-    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
     alerts = Alerts([DECLINES])
     shop = open_shop(app, features=[alerts])
     before = redis_server.scripts_run()
@@ -207,8 +205,7 @@ def test_a_webhooks_password_is_sent_and_never_logged(open_shop, app, webhook, c
 
 @on_embedded
 @pytest.mark.parametrize(("asked", "pause"), [("120", 120), ("a date", 120), ("9" * 400, 3600), ("soon", 2)])
-def test_the_webhook_is_left_alone_for_as_long_as_it_asks(open_shop, app, webhook, monkeypatch, asked, pause):
-    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+def test_the_webhook_is_left_alone_for_as_long_as_it_asks(open_shop, app, webhook, asked, pause):
     alerts = Alerts([DECLINES], webhook=webhook.url)
     shop = open_shop(app, features=[alerts])
     webhook.statuses = [429]
@@ -223,7 +220,6 @@ def test_the_webhook_is_left_alone_for_as_long_as_it_asks(open_shop, app, webhoo
 
 @on_redis
 def test_workers_that_were_forked_from_one_app_have_one_leader(open_shop, app, monkeypatch):
-    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
     told = []
     alerts = Alerts([DECLINES], on_incident=told.append)
     shop = open_shop(app, features=[alerts])
@@ -294,6 +290,7 @@ class TestARedisThatComesBackEmpty:
 
 
 @on_embedded
+@pytest.mark.jobs_run_by_themselves
 def test_an_alert_that_the_store_is_down_needs_no_store(open_shop, webhook, tmp_path):
     with RedisServer(tmp_path) as redis:
         open_shop(store=redis.url, clock=None, features=[Alerts(webhook=webhook.url)]).joined()
@@ -309,8 +306,7 @@ def test_an_alert_that_the_store_is_down_needs_no_store(open_shop, webhook, tmp_
 
 class TestAdaptiveCapacity:
     @pytest.fixture
-    def sale(self, open_shop, app, monkeypatch):
-        monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)
+    def sale(self, open_shop, app):
 
         def period(query, inside=20):
             for visitor in visitors[inside:]:

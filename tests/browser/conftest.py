@@ -82,6 +82,7 @@ def site(serve, where):
             "capacity": 1,
             "poll_interval": 1,
             "heartbeat": 1,
+            "store_timeout": 20,
             **where,
             **options,
         }

@@ -21,7 +21,9 @@ def waitroom(*arguments, input="", **env):
     with contextlib.ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)
         stack.enter_context(mock.patch.dict(os.environ, env))
-        streams = {"stdin": io.StringIO(input), "stdout": out, "stderr": errors}
+        typed = io.BytesIO(input.encode())
+        typed.name = "<stdin>"
+        streams = {"stdin": io.TextIOWrapper(typed), "stdout": out, "stderr": errors}
         stack.enter_context(mock.patch.multiple(sys, argv=["waitroom", *map(str, arguments)], **streams))
         try:
             main()
