@@ -6,15 +6,18 @@ import wsgiref.util
 from unittest import mock
 
 import flask
+import httpx2
 import pytest
 from a2wsgi import WSGIMiddleware
 from asgiref.wsgi import WsgiToAsgi
 from django.conf import UserSettingsHolder, global_settings
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 from starlette.testclient import TestClient
+from werkzeug.serving import make_server
 
 from tests.conftest import on_embedded
-from tests.support.processes import ROOT
+from tests.support.gateway import Gateway
+from tests.support.processes import ROOT, free_port
 from tests.support.shop import HTML, SECRET, Visitor, build_app
 from waitroom_mw import ConfigError, WaitingRoomMiddleware, get_visit
 from waitroom_mw.sessions import SessionMiddleware
@@ -151,4 +154,30 @@ def test_the_flask_example_sells_to_one_browser_at_a_time(stack):
     assert "Pay" in buyer.get(headers=HTML).text
     assert "You are in line" in waiter.get(headers=HTML).text
     assert "Thank you" in buyer.get(buyer.post("/checkout").headers["location"]).text
+    assert waiter.enters()
+
+
+def test_flask_on_its_own_server_sells_behind_the_gateway(stack, tmp_path, warnings):
+    shop = flask_shop()
+
+    @shop.post("/checkout/order")
+    def order():
+        return flask.request.headers["Waitroom-Visit"], {"Waitroom-Action": "complete"}
+
+    server = make_server("127.0.0.1", free_port(), shop, threaded=True)
+    threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    stack.callback(server.shutdown)
+    toml = (
+        f'upstream = "http://127.0.0.1:{server.port}"\n[rooms.default]\npaths = ["/checkout"]\ncapacity = 1'
+    )
+    gateway = stack.enter_context(Gateway(tmp_path, toml))
+    client = stack.enter_context(httpx2.Client(base_url=gateway.url, timeout=30))
+    buyer, waiter = Visitor(client), Visitor(client)
+
+    assert "waitroom.js" in buyer.get(headers=HTML).text
+    assert "Waitroom-Action" in warnings()[0]  # that page has called get_visit
+    assert not waiter.enters()
+    paid = buyer.post("/checkout/order", headers={"Waitroom-Visit": "forged"})
+    assert paid.text == buyer.cookies["waitroom_default"].split(".")[1]
+    assert "waitroom-action" not in paid.headers
     assert waiter.enters()
