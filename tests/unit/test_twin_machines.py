@@ -12,6 +12,7 @@ from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.machine import OVERDUE
 from waitroom_mw.queue.protocol import (
+    FOREVER,
     Ask,
     Call,
     Configure,
@@ -23,6 +24,7 @@ from waitroom_mw.queue.protocol import (
     Pass,
     Peek,
     Reason,
+    Rerank,
     Return,
     Wait,
     Where,
@@ -58,8 +60,9 @@ class Twins(RuleBasedStateMachine):
         self.memory = Memory(revision=0)
         self.spare_epoch, self.active, self.lost_data = 0, 0, False
 
-    @initialize(chosen=room_settings)
-    def start(self, chosen):
+    @initialize(chosen=room_settings, supply=st.sampled_from([FOREVER, FOREVER, 3, 17]))
+    def start(self, chosen, supply):
+        self.supply = supply
         self.settings, self.clock, self.mode = chosen, ManualClock(), "open"
         self.empty_stores()
 
@@ -70,7 +73,9 @@ class Twins(RuleBasedStateMachine):
 
     def call(self, *operations, **fields):
         self.spare_epoch += 1
-        limits = pacing.limits(Document(self.settings, mode=self.mode), 0, 25, None)
+        limits = pacing.limits(Document(self.settings, mode=self.mode), 0, 25, None)._replace(
+            supply=self.supply
+        )
         if self.settings.max_polls:  # as if a dozen visitors were a crowd
             limits = limits._replace(stretch=9_000_000)
         call = Call(limits, self.memory, self.spare_epoch, operations=operations, **fields)
@@ -86,9 +91,12 @@ class Twins(RuleBasedStateMachine):
             seen.floor,
             seen.revision,
             seen.waiting * 9000,
+            seen.taken,
         )
         if not self.lost_data:
             assert seen.active <= max(self.settings.capacity, self.active), "the cap"
+            if any(isinstance(it, Pass) and it.fresh for it in reply.results or ()):
+                assert seen.active + seen.taken <= self.supply
         self.active = seen.active
         for operation, answer in zip(operations, reply.results or (), strict=False):
             self.check_order(operation, answer, seen)
@@ -161,10 +169,22 @@ class Twins(RuleBasedStateMachine):
     def come_back(self, number):
         self.call(Return(self.pick(number)))
 
-    @rule(number=picks, reason=st.sampled_from([Reason.COMPLETED, Reason.LEFT]))
-    def end(self, number, reason):
-        first = self.call(End(self.pick(number), reason))
-        assert self.call(End(self.pick(number), reason)).totals.completed == first.totals.completed
+    @rule(
+        number=picks,
+        reason=st.sampled_from([Reason.COMPLETED, Reason.LEFT, Reason.REMOVED]),
+        units=st.integers(0, 2),
+    )
+    def end(self, number, reason, units):
+        first, again = (self.call(End(self.pick(number), reason, units)) for _ in range(2))
+        assert (again.totals.completed, again.snapshot.taken) == (
+            first.totals.completed,
+            first.snapshot.taken,
+        )
+
+    @rule(number=picks)
+    def move_forward(self, number):
+        self.ranks[id := self.pick(number)] = 1
+        self.call(Rerank(id, 1))
 
     @rule(chosen=room_settings, reset=st.sampled_from([False, False, True]))
     def configure(self, chosen, reset):

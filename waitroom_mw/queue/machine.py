@@ -11,6 +11,7 @@ twice, because a call that timed out may have run all the same.
 
 from waitroom_mw.queue.protocol import (
     FEED,
+    FOREVER,
     TOKEN,
     UNLIMITED,
     Ask,
@@ -29,6 +30,7 @@ from waitroom_mw.queue.protocol import (
     Peek,
     Reason,
     Reply,
+    Rerank,
     Result,
     Return,
     Snapshot,
@@ -46,6 +48,7 @@ from waitroom_mw.queue.state import (
     place_score,
     place_ttl,
     read_ending,
+    removal,
     ticket_came_back,
 )
 
@@ -58,6 +61,7 @@ ENDED_FOR = 3_600_000_000  # how long, in microseconds, and for how many tickets
 ENDED_MOST = 100_000
 AFTER_HOLD = 120_000  # the least time to finish in, for a holder who comes back late from a hold
 SWEEP = 500
+LAST_FEW = 10  # units of a supply, which go to one visitor at a time
 
 
 def poll_ttl(limits: Limits, position: int) -> int:
@@ -106,6 +110,8 @@ class Machine(State):
                 return self._move(*operation)
             case Return():
                 return self._return(*operation)
+            case Rerank():
+                return self._rerank(*operation)
             case Configure():
                 return self._configure(*operation)
 
@@ -162,11 +168,10 @@ class Machine(State):
             self.leases.add(id, lease_score(self.now + self._idle_timeout(), 1))
         return self._extend(id, 0, 0)
 
-    def _end(self, id: str, reason: Reason) -> Result:
+    def _end(self, id: str, reason: Reason, units: int) -> Result:
         if (lease := self._lease(id)) is not None:
-            self._free(
-                id, counts=reason == Reason.COMPLETED or ticket_came_back(lease) == 1, handed_back=True
-            )
+            counts = reason == Reason.COMPLETED or (reason == Reason.LEFT and ticket_came_back(lease) == 1)
+            self._free(id, counts, handed_back=True)
         elif self.lapsed.score(id) is None:
             if not self._has_place(id):
                 return self._why_ended(id) or Gone(Reason.EXPIRED)
@@ -175,6 +180,7 @@ class Machine(State):
             self.totals["gave_up"] += self.present.score(id) is not None
         if reason == Reason.COMPLETED:
             self.totals["completed"] += 1
+            self.taken += units if self.limits.supply < FOREVER else 0
             self.totals["journey_time"] += self.now - (self.lapsed.score(id) or self.now)
         self._finish(id, reason)
         return Gone(reason)
@@ -204,6 +210,11 @@ class Machine(State):
             return self._ask(to, Intent.POLL, order, rank, 0)  # it may have been moved already
         self._finish(id, Reason.LEFT)
         return self._ask(to, Intent.VOUCH, order, rank, 0)
+
+    def _rerank(self, id: str, rank: int) -> Result:
+        if self.present.score(id) is not None:
+            self.present.add(id, rank)
+        return self._peek(id, rank, 0)
 
     def _configure(self, document: str, revision: int, reset: bool) -> Result:
         self.document, self.revision = document, revision
@@ -260,7 +271,10 @@ class Machine(State):
     def _openings(self, regaining: bool = False) -> int:
         if not self._admitting(regaining):
             return 0
-        free = self.limits.capacity - len(self.leases)
+        # Several slots that are free at once fill in any order. So a unit is kept for each sleeper who was
+        # passed over, half of the rest for those who return, and the last few go in strict order.
+        spare = self.limits.supply - self.taken - len(self.leases) - len(self.asleep)
+        free = min(self.limits.capacity - len(self.leases), spare, max(1, (spare - LAST_FEW) // 2))
         return min(free, (self.limits.bucket - self.spent) // TOKEN) if self.limits.refill else free
 
     def _ttl(self, position: int, order: int) -> int:
@@ -363,12 +377,15 @@ class Machine(State):
     def _finish(self, id: str, reason: Reason) -> None:
         self._drop_place(id)
         self.lapsed.remove(id)
-        self.ended.add(ending(reason, id), self.next_stamp())
+        if reason == Reason.REMOVED:
+            self.ended.add(removal(id), self.next_stamp())
+        self.ended.add(ending(min(reason, Reason.LEFT), id), self.next_stamp())
 
     def _why_ended(self, id: str) -> Gone | None:
         for reason in (Reason.EXPIRED, Reason.COMPLETED, Reason.LEFT):
             if (stamp := self.ended.score(ending(reason, id))) is not None:
-                return Gone(reason, max(0, self.time - stamp // 1000))
+                removed = reason == Reason.LEFT and self.ended.score(removal(id)) is not None
+                return Gone(Reason.REMOVED if removed else reason, max(0, self.time - stamp // 1000))
         return None
 
     # Time passing
@@ -455,6 +472,7 @@ class Machine(State):
             completion=self.completion if self.totals["completed"] else -1,
             more=int(self._more),
             born=self.born_stamp,
+            taken=self.taken,
         )
         return Reply(
             snapshot,

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from waitroom_mw.queue.passes import Passes
 from waitroom_mw.queue.protocol import (
+    FOREVER,
     TOKEN,
     UNLIMITED,
     Ask,
@@ -20,6 +21,7 @@ from waitroom_mw.queue.protocol import (
     Pass,
     Peek,
     Reason,
+    Rerank,
     Result,
     Return,
     Wait,
@@ -51,7 +53,7 @@ class Fallback:
         self._last_order = 0
 
     def answer(self, operation: Operation, limits: Limits) -> Result:
-        if isinstance(operation, Peek | Move | Return):
+        if isinstance(operation, Peek | Move | Return | Rerank):
             return Full()
         if isinstance(operation, Ask):
             return self._ask(operation, limits)
@@ -92,6 +94,8 @@ class Fallback:
     def _may_admit(self, limits: Limits, now: int) -> bool:
         seen = self._view.snapshot
         if now < limits.opens_at or self._policy == "wait":
+            return False
+        if limits.supply < FOREVER:  # only the store knows how much of it is left
             return False
         if self._policy == "admit" or limits.capacity == UNLIMITED:
             return True

@@ -9,6 +9,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+TOKEN = 60_000_000
+UNLIMITED = 10**8  # the capacity of a room that lets everyone through
+FOREVER = 2**52
+
 
 class Limits(NamedTuple):
     """The settings and the pacing, as the machine applies them."""
@@ -34,11 +38,8 @@ class Limits(NamedTuple):
     """One poll TTL for every position, or 0."""
     idle_unproven: int
     """The longest idle timeout of a pass whose ticket has never come back, as with cookies blocked."""
-
-
-TOKEN = 60_000_000
-UNLIMITED = 10**8  # the capacity of a room that lets everyone through
-FOREVER = 2**52
+    supply: int = FOREVER
+    """A second ceiling: passes, and the units that completions have taken, together stay within it."""
 
 
 class Intent(IntEnum):
@@ -55,6 +56,7 @@ class Reason(IntEnum):
     LEFT = 2
     RESET = 3
     TIMED_OUT = 4  # the machine says EXPIRED, and the ticket's proof shows that it was a pass
+    REMOVED = 5  # by an operator
 
 
 class Ask(NamedTuple):
@@ -86,6 +88,8 @@ class End(NamedTuple):
 
     id: str
     reason: Reason
+    units: int = 1
+    """What a completion takes from the supply."""
 
 
 class Configure(NamedTuple):
@@ -119,7 +123,14 @@ class Return(NamedTuple):
     id: str
 
 
-Operation: TypeAlias = Ask | Extend | End | Peek | Move | Return
+class Rerank(NamedTuple):
+    """Give a present visitor another rank. Once they have been away, their Ask must bring it."""
+
+    id: str
+    rank: int
+
+
+Operation: TypeAlias = Ask | Extend | End | Peek | Move | Return | Rerank
 
 
 class Wait(NamedTuple):
@@ -189,6 +200,7 @@ class Memory(NamedTuple):
     revision: int = -1
     oversleep: int = 0
     """How much later than the longest `poll_interval` the last sleeper is due."""
+    taken: int = 0
 
 
 class Call(NamedTuple):
@@ -263,6 +275,8 @@ class Snapshot(NamedTuple):
     """1 if a sweep reached its bound."""
     born: int
     """The stamp at which the store began to keep this line, or last lost it."""
+    taken: int
+    """Units that completions have taken from a supply. No reset and no loss of data gives them back."""
 
 
 class Reply(NamedTuple):

@@ -60,6 +60,14 @@ def ending(reason: int, id: str) -> str:
     return f"{reason:d}{id}"
 
 
+def removal(id: str) -> str:
+    """The member of `ended` that turns a visitor's leaving into an operator's doing.
+
+    It is no reason of its own, because a worker of 0.1.0 would fail on one that it does not know.
+    """
+    return ending(0, f"-{id}")
+
+
 def read_ending(member: str) -> tuple[str, int]:
     """Return the id and the reason."""
     return member[1:], int(member[0])
@@ -93,6 +101,7 @@ class State:
         self.woken_at = 0  # when sleepers were last looked for
         self.stamp = 0
         self.floor = 0  # older tickets were reset
+        self.taken = 0  # units of the supply
         self.spent = 0  # rate tokens missing from the bucket
         self.completion = 0  # a moving mean, in millionths, over `judged` passes
         self.judged = 0
@@ -134,7 +143,7 @@ class State:
             self.oversleep = max(self.oversleep, memory.oversleep)
         if self.limits.stretch and self.lost_from < self.born_stamp and self._forgiving():
             self.oversleep = LONGEST_TTL  # so many have come back that others may be asleep
-        self.floor = max(self.floor, memory.floor)
+        self.floor, self.taken = max(self.floor, memory.floor), max(self.taken, memory.taken)
         return elapsed
 
     def notice_loss(self, order: int) -> None:

@@ -20,6 +20,7 @@ from waitroom_mw.queue.protocol import (
     Pass,
     Peek,
     Reply,
+    Rerank,
     Result,
     Return,
     Snapshot,
@@ -34,7 +35,7 @@ from waitroom_mw.runtime.clock import Clock
 _SCRIPT = Script("waitroom_mw.queue", "state.lua", "machine.lua", frees_memory=True)
 _REMOVE = Script("waitroom_mw.queue", "remove.lua", frees_memory=True)
 _PARTS = ("meta", "places", "present", "leases", "admitted", "lapsed", "ended", "asleep")
-_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6, Return: 7}
+_OPERATIONS = {Ask: 1, Extend: 2, End: 3, Configure: 4, Peek: 5, Move: 6, Return: 7, Rerank: 8}
 _RESULTS: tuple[Callable[..., Result], ...] = (Wait, Pass, Gone, Full, Location)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -46,7 +47,7 @@ class Store(Protocol):
     async def run(self, call: Call) -> Reply: ...
 
     async def remove(self, revision: int) -> bool:
-        """Delete the line, unless somebody is in it or its settings have another revision by now."""
+        """Delete the line, unless somebody is in it, units were taken, or its settings have changed."""
 
 
 class EmbeddedStore:
@@ -69,7 +70,9 @@ class EmbeddedStore:
     async def remove(self, revision: int) -> bool:
         with self._lock:
             it = self._machines.get(self._line)
-            if it and (it.revision != revision or it.places or it.leases or it.lapsed or it.asleep):
+            if it and (
+                it.revision != revision or any((it.taken, it.places, it.leases, it.lapsed, it.asleep))
+            ):
                 return False
             self._machines.pop(self._line, None)
             return True

@@ -2,11 +2,11 @@
 -- Returns a Reply of protocol.py as JSON, written with %d since cjson keeps only 14 digits.
 
 local LOOK, POLL, ACT, JOIN, VOUCH = 0, 1, 2, 3, 4
-local EXPIRED, COMPLETED, LEFT, RESET = 0, 1, 2, 3
+local EXPIRED, COMPLETED, LEFT, RESET, REMOVED = 0, 1, 2, 3, 5
 local NOWHERE, IS_PRESENT, IS_AWAY, IS_HOLDING, IS_LAPSED = 0, 1, 2, 3, 4
 local TOKEN, FEED, OVERDUE, NEXT_FEW, FRONT = 60000000, 500, 3000, 3, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
-local AFTER_HOLD, UNLIMITED, SWEEP = 120000, 100000000, tonumber(ARGV[3])
+local AFTER_HOLD, UNLIMITED, FOREVER, LAST_FEW, SWEEP = 120000, 100000000, 2 ^ 52, 10, tonumber(ARGV[3])
 
 local more, just_lapsed, asleep = 0, {}, redis_call('ZCARD', ASLEEP)
 
@@ -107,12 +107,16 @@ local function live_lease(id) return unless_over(id, score(LEASES, id)) end
 local function finish(id, reason)
   drop_place(id)
   redis_call('ZREM', LAPSED, id)
-  redis_call('ZADD', ENDED, format('%d', next_stamp()), reason .. id)
+  if reason == REMOVED then redis_call('ZADD', ENDED, format('%d', next_stamp()), '0-' .. id) end
+  redis_call('ZADD', ENDED, format('%d', next_stamp()), min(reason, LEFT) .. id)
 end
 
 local function why_ended(id)
   for i, stamp in ipairs(redis_call('ZMSCORE', ENDED, '0' .. id, '1' .. id, '2' .. id)) do
-    if stamp then return gone(i - 1, max(0, state.time - floor(stamp / 1000))) end
+    if stamp then
+      local removed = i - 1 == LEFT and score(ENDED, '0-' .. id)
+      return gone(removed and REMOVED or i - 1, max(0, state.time - floor(stamp / 1000)))
+    end
   end
 end
 
@@ -125,7 +129,8 @@ end
 
 local function openings(regaining)
   if not admitting(regaining) then return 0 end
-  local slots = limits.capacity - state.active
+  local spare = limits.supply - state.taken - state.active - asleep
+  local slots = min(limits.capacity - state.active, spare, max(1, floor((spare - LAST_FEW) / 2)))
   return limits.refill > 0 and min(slots, floor((limits.bucket - state.spent) / TOKEN)) or slots
 end
 
@@ -242,10 +247,10 @@ local function return_from_hold(id)
   return extend(id, 0, 0)
 end
 
-local function end_visit(id, reason)
+local function end_visit(id, reason, units)
   local lease = live_lease(id)
   if lease then
-    free(id, first_admission(id), reason == COMPLETED or ticket_came_back(lease) == 1, true)
+    free(id, first_admission(id), reason == COMPLETED or reason == LEFT and ticket_came_back(lease) == 1, true)
   elseif not score(LAPSED, id) then
     if not has_place(id) then return why_ended(id) or gone(EXPIRED) end
     if reason == COMPLETED then return wait(0, 0, 0) end
@@ -253,6 +258,7 @@ local function end_visit(id, reason)
   end
   if reason == COMPLETED then
     add('completed', 1)
+    if limits.supply < FOREVER then add('taken', units) end
     add('journey_time', state.now - score(LAPSED, id))
   end
   finish(id, reason)
@@ -282,6 +288,11 @@ local function move(id, to, order, rank)
   end
   finish(id, LEFT)
   return ask(to, VOUCH, order, rank, 0)
+end
+
+local function rerank(id, rank)
+  redis_call('ZADD', PRESENT, 'XX', format('%d', rank), id)
+  return peek(id, rank, 0)
 end
 
 local function configure(document, revision, reset)
@@ -366,10 +377,10 @@ local function reply(results)
   local away = count_overdue()
   local head = redis_call('ZRANGE', PRESENT, '(0', '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
   local snapshot = format(
-    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
+    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
     state.epoch, state.stamp, state.floor, state.revision, state.time, state.now,
     state.active, state.places - away, away + asleep, head or state.stamp + 1,
-    idle_timeout(), state.completed > 0 and state.completion or -1, more, state.born_stamp
+    idle_timeout(), state.completed > 0 and state.completion or -1, more, state.born_stamp, state.taken
   )
   local totals, ended = {}, {}
   for i, name in ipairs(TOTALS) do totals[i] = format('%d', state[name]) end
@@ -395,6 +406,6 @@ if not more_to_come then sweep_passes() end
 sweep_places()
 pass_over_sleepers()
 
-local BY_KIND, results = {ask, extend, end_visit, configure, peek, move, return_from_hold}, {}
+local BY_KIND, results = {ask, extend, end_visit, configure, peek, move, return_from_hold, rerank}, {}
 for i, operation in ipairs(operations) do results[i] = BY_KIND[operation[1]](unpack(operation[2])) end
 return reply(results)

@@ -32,8 +32,9 @@ local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, ser
 local limits = named({
   'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
   'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'stretch', 'flat_ttl', 'idle_unproven',
+  'supply',
 }, raw_limits)
-local memory = named({'epoch', 'stamp', 'oldest', 'floor', 'revision', 'oversleep'}, raw_memory)
+local memory = named({'epoch', 'stamp', 'oldest', 'floor', 'revision', 'oversleep', 'taken'}, raw_memory)
 
 local TOTALS = {
   'joined', 'admitted', 'ended', 'completed', 'lapsed', 'cut_off', 'gave_up',
@@ -42,7 +43,7 @@ local TOTALS = {
 local FIELDS = {
   'revision', 'epoch', 'born', 'born_stamp', 'time', 'now', 'stamp', 'floor', 'spent', 'completion',
   'judged', 'lost_from', 'lost_to', 'lost_at', 'quiet_until', 'unwitnessed', 'places', 'present', 'active',
-  'due_at', 'late_until', 'woken_at', 'oversleep',
+  'due_at', 'late_until', 'woken_at', 'oversleep', 'taken',
   unpack(TOTALS),
 }
 local stored = redis_call('HMGET', META, unpack(FIELDS))
@@ -147,7 +148,7 @@ local function open()
     state.oversleep = max(state.oversleep, memory.oversleep)
   end
   if limits.stretch > 0 and state.lost_from < state.born_stamp and forgiving() then state.oversleep = LONGEST_TTL end
-  state.floor = max(state.floor, memory.floor)
+  state.floor, state.taken = max(state.floor, memory.floor), max(state.taken, memory.taken)
   return elapsed
 end
 
