@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
-from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.ids import LineId, parse_reference, reference_of
 from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
@@ -24,6 +24,7 @@ from waitroom_mw.web.values import Answer, Arrival, Notice, Response
 __all__ = [
     "SAFE_METHODS", "Answer", "Arrival", "Callback", "Endpoint", "Feature", "Form", "Host", "LineId", "Mount",
     "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Visitor", "local_url",
+    "parse_reference", "reference_of",
 ]  # fmt: skip
 
 Mount: TypeAlias = Callable[[str, Request], Awaitable[Response]]

@@ -12,7 +12,7 @@ from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Document, Phase
-from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.ids import LineId, is_visit_id
 from waitroom_mw.queue.protocol import (
     Ask,
     End,
@@ -37,6 +37,7 @@ from waitroom_mw.runtime import options
 from waitroom_mw.runtime.signing import new_id
 
 LONGEST_MESSAGE = 500
+MOST_UNITS = 1_000_000
 
 
 class Place(NamedTuple):
@@ -184,13 +185,14 @@ class Line:
             id=visit_id, state=place.state, position=place.ahead + 1 if place.state == "present" else None
         )
 
-    async def release(self, visit_id: str | None) -> None:
+    async def release(self, visit_id: str | None, *, units: int = 1) -> None:
+        completion = End(visit_id or "", Reason.COMPLETED, checked_units(units))
         if not (visit_id and is_visit_id(visit_id)):
             return
         if self.settings.observe:
-            self.observer.act(End(visit_id, Reason.COMPLETED))
+            self.observer.act(completion)
         else:
-            result = await self.client.send(End(visit_id, Reason.COMPLETED))
+            result = await self.client.send(completion)
             if isinstance(result, Wait) and not self.client.offline:
                 await self.client.send(End(visit_id, Reason.LEFT))
 
@@ -241,14 +243,16 @@ class Line:
             raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
 
 
-def is_visit_id(text: object) -> bool:
-    return isinstance(text, str) and re.fullmatch(r"[0-9a-f]{22}", text) is not None
-
-
 def _ended(visit_id: str, result: Result | None) -> VisitStatus:
     if isinstance(result, Gone) and result.reason in (Reason.COMPLETED, Reason.LEFT):
         return VisitStatus(id=visit_id, state="left" if result.reason == Reason.LEFT else "completed")
     return VisitStatus(id=visit_id, state="unknown")
+
+
+def checked_units(units: object) -> int:
+    if type(units) is not int or not 0 <= units <= MOST_UNITS:
+        raise options.bad("units", units, f"use a whole number from 0 to {MOST_UNITS:,}")
+    return units
 
 
 def _checked(message: object) -> str | None:

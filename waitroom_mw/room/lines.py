@@ -18,12 +18,12 @@ from waitroom_mw.events import Outage
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.exchange import FORGET_AFTER
-from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.ids import LineId, is_visit_id
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import Call, Reply, Totals
 from waitroom_mw.queue.stores import RedisStore
 from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
-from waitroom_mw.room.line import Line, is_visit_id
+from waitroom_mw.room.line import Line, checked_units
 from waitroom_mw.room.listeners import Listeners, events_in
 from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.options import RoomConfig
@@ -53,7 +53,7 @@ class Lines:
         self.by_key: Recent[str, Line] = Recent(MOST_LINES)
         self._directory = Directory(self.storage.table)
         self._published: Recent[str, int] = Recent(MOST_LINES)  # key: the stamp of what was published
-        self._releases: deque[str] = deque(maxlen=RELEASES)  # visits whose line was not found in an outage
+        self._releases: deque[tuple[str, int]] = deque(maxlen=RELEASES)  # left over from an outage
         self._tidied_at: float | None = None
         self.poll_budget: float | None = None
         self.polls = 0.0
@@ -127,14 +127,15 @@ class Lines:
                 return self.get(key)
         return self.own
 
-    async def release(self, visit_id: str) -> None:
+    async def release(self, visit_id: str, units: int) -> None:
+        checked_units(units)
         try:
-            await (await self.find(visit_id)).release(visit_id)
+            await (await self.find(visit_id)).release(visit_id, units=units)
         except StoreUnavailableError:
             if key := next((it for it in self.by_key if tag_of(it) == visit_id[:TAG]), None):
-                await self.get(key).release(visit_id)
+                await self.get(key).release(visit_id, units=units)
             else:
-                self._releases.append(visit_id)
+                self._releases.append((visit_id, units))
 
     # Behind the requests
 
@@ -156,7 +157,7 @@ class Lines:
         await self._report_observed(line for line in self if line.observer.has_unsent)
         await self._publish()
         for _ in range(0 if own.offline else len(self._releases)):
-            await self.release(self._releases.popleft())
+            await self.release(*self._releases.popleft())
 
     async def tidy(self) -> None:
         """Forget the lines that this worker has not used for long, and remove those that no worker has."""

@@ -120,13 +120,13 @@ class Room:
         """Say where a visit stands."""
         return await (await self.lines.find(visit_id)).lookup(visit_id)
 
-    async def release(self, visit_id: str | None) -> None:
+    async def release(self, visit_id: str | None, *, units: int = 1) -> None:
         """Complete a visit from outside its own requests, such as a payment's webhook.
 
-        A waiter loses their place. An id that is unknown, ended or None changes nothing. This one
-        operation does not raise in an outage: the store is told afterwards.
+        It takes `units` from any stock. A waiter loses their place. An id that is unknown, ended or None
+        changes nothing. This one operation does not raise in an outage: the store is told afterwards.
         """
-        await self.lines.release(visit_id or "")
+        await self.lines.release(visit_id or "", units)
 
     async def end_visit(self, visit_id: str) -> VisitStatus:
         """Like `release`, but it says what became of the visit, and raises in an outage."""
