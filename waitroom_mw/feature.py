@@ -1,7 +1,7 @@
 """All that a feature may bring, and all that it sees of the wire and the queue. See docs/features.md."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
@@ -22,7 +22,7 @@ from waitroom_mw.web.tickets import Ticket
 from waitroom_mw.web.values import Answer, Arrival, Notice, Response
 
 __all__ = [
-    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Endpoint", "Feature", "Form", "Host", "LineId", "Mount",
+    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Download", "Endpoint", "Feature", "Form", "Host", "LineId", "Mount",
     "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Visitor", "local_url",
     "parse_reference", "reference_of",
 ]  # fmt: skip
@@ -46,6 +46,15 @@ class Form:
     button: str
     act: Callable[[Line, Mapping[str, Any], Request], Awaitable[Mapping[str, Any]]]
     fields: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file that the dashboard has a button for. `write` yields its text, piece by piece."""
+
+    button: str
+    content_type: str
+    write: Callable[[Line], AsyncIterator[str]]
 
 
 class Host:
@@ -192,6 +201,14 @@ class Feature:
     def forms(self) -> Mapping[str, Form]:
         """Return actions by name, to be served under `admin/api/rooms/{room}/`."""
         return {}
+
+    def downloads(self) -> Mapping[str, Download]:
+        """Return files by name, to be served under `admin/api/rooms/{room}/`. Either token may read them."""
+        return {}
+
+    async def story(self, line: Line, visit: str) -> Sequence[str]:
+        """Return sentences for the support desk about the visit that has this id or reference."""
+        return ()
 
 
 def hooks_of(features: Sequence[Feature], room: str) -> Hooks:

@@ -1,14 +1,15 @@
 """The routes under `{url_prefix}/admin`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from starlette.datastructures import Secret
 
-from waitroom_mw.admin import api, dashboard
+from waitroom_mw.admin import api, dashboard, downloads
 from waitroom_mw.admin.access import Access, Role, checked_token
 from waitroom_mw.admin.history import History
-from waitroom_mw.admin.reading import Reading, forms_of, handle_of
+from waitroom_mw.admin.reading import Reading, downloads_of, forms_of, handle_of
 from waitroom_mw.display import typed
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.feature import SAFE_METHODS, Feature, Host, Mount, Request, Response
@@ -96,13 +97,19 @@ class Admin(Feature):
             case _, ["api", "rooms", name, *rest]:
                 if (line := await self._line(name)) is None:
                     return Response.error(404, f"no room {name!r}: there is {', '.join(self.host.rooms)}")
-                if (answer := await self._call(line, method, "/".join(rest), request)) is not None:
+                call = "/".join(rest)
+                if method == "GET" and (download := downloads_of(self.host, line).get(call)):
+                    return await downloads.serve(download, call, line, request)
+                if (answer := await self._call(line, method, call, request)) is not None:
                     return Response.json(answer)
         return Response.error(404, f"no such call: {method} {path}")
 
     async def _call(self, line: Line, method: str, path: str, request: Request) -> Mapping[str, Any] | None:
         if method == "GET" and not path:
             return (await self._read(line)).as_json()
+        if method == "GET" and (asked := re.fullmatch("visits/([^/]+)/story", path)):
+            serving = [feature for feature in self.host.features if feature.serves(line.id.room)]
+            return {"story": [sentence for it in serving for sentence in await it.story(line, asked[1])]}
         fields = await request.fields() if method != "GET" else {}
         if method == "POST" and (form := forms_of(self.host, line).get(path)):
             return await form.act(line, fields, request)
@@ -127,7 +134,7 @@ class Admin(Feature):
             else:
                 history = self._histories.get(line.name)
                 charts = dashboard.charts(history.samples, reading) if history else []
-                rooms.append((reading, charts, forms_of(self.host, line)))
+                rooms.append((reading, charts, forms_of(self.host, line), downloads_of(self.host, line)))
         store = "Redis" if self.host.backend.redis else "Embedded store"
         values = {"rooms": rooms, "outage": outage, "store": store, "steers": role == "operator"}
         return self._page(request, 503 if outage else 200, "dashboard.html", **values)

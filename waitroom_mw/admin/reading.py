@@ -7,7 +7,7 @@ from typing import Any
 
 from waitroom_mw.admin.advice import Advice, advise
 from waitroom_mw.admin.history import History, Interval, Sample, mean_seconds
-from waitroom_mw.feature import Form, Host, Panel
+from waitroom_mw.feature import Download, Form, Host, Panel
 from waitroom_mw.room import Line, Room, Status
 
 
@@ -67,3 +67,8 @@ def forms_of(host: Host, line: Line) -> dict[str, Form]:
     return {
         name: form for it in host.features if it.serves(line.id.room) for name, form in it.forms().items()
     }
+
+
+def downloads_of(host: Host, line: Line) -> dict[str, Download]:
+    serving = [feature for feature in host.features if feature.serves(line.id.room)]
+    return {name: download for feature in serving for name, download in feature.downloads().items()}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Awaitable
 from typing import Any
 
+from starlette.responses import StreamingResponse
 from starlette.types import ASGIApp, Message, Send
 
 from waitroom_mw.queue.protocol import End, Extend, Reason
@@ -55,11 +56,15 @@ def respond(decision: Decision, route: Route, visitor: Visitor, app: ASGIApp, se
 
 
 async def send_response(response: Response, request: Request, send: Send) -> None:
-    status, body, headers, _ = response
+    status, body, headers, _, stream = response
     if request.method == "WEBSOCKET":
         return await send({"type": "websocket.close", "code": 1013 if status == 429 else 1000})
     if request.scope.get("http_version") == "2" and request.method not in SAFE_METHODS:
         await request.discard_body()
+    if stream is not None:
+        streaming = StreamingResponse(stream, status)
+        streaming.raw_headers = list(headers)
+        return await streaming(request.scope, request.receive, send)
     headers = [*headers, (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     return await send({"type": "http.response.body", "body": b"" if request.method == "HEAD" else body})

@@ -1,7 +1,7 @@
 """The values that pass from deciding to responding, and between the middleware and its features."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -85,6 +85,8 @@ class Response(NamedTuple):
     headers: Sequence[Header]
     cors: bool = False
     """Whether pages of `allow_origins` may read it."""
+    stream: AsyncIterator[bytes] | None = None
+    """A long body, which is sent piece by piece in place of `body`."""
 
     @classmethod
     def json(cls, value: object, status: int = 200, headers: Sequence[Header] = ()) -> Self:
