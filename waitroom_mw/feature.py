@@ -22,8 +22,8 @@ from waitroom_mw.web.tickets import Ticket
 from waitroom_mw.web.values import Answer, Arrival, Notice, Response
 
 __all__ = [
-    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Download", "Endpoint", "Feature", "Form", "Host", "LineId", "Mount",
-    "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Visitor", "local_url",
+    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Download", "Endpoint", "Feature", "Form", "Host",
+    "LineId", "Mount", "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Visitor", "local_url",
     "parse_reference", "reference_of",
 ]  # fmt: skip
 
