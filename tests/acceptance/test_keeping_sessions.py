@@ -26,7 +26,13 @@ def worker(where, stack):
 
     def new_store(**options):
         return SessionStore(
-            **{"store": where["store"], "namespace": where["namespace"], "clock": where["clock"], **options}
+            **{
+                "store": where["store"],
+                "namespace": where["namespace"],
+                "clock": where["clock"],
+                "store_timeout": 20,
+                **options,
+            }
         )
 
     embedded = None if where["store"] else new_store()

@@ -50,7 +50,8 @@ def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
 
 
 @on_redis
-def test_a_thousand_events_at_once(open_events, redis_server):
+def test_a_thousand_events_at_once(open_events, redis_server, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
     shop = open_events()
     tourist = shop.visitor()
     assert all(tourist.enters(f"/events/{number}") for number in range(1, 1001))

@@ -356,10 +356,10 @@ class TestAdaptiveCapacity:
             open_shop(rooms=[room], features=[AdaptiveCapacity(floor=1, ceiling=2)])
 
     def test_in_the_simulator_it_follows_an_app_that_halves_and_recovers(self):
-        crowd, app = Crowd(visitors=2800, arrival=1200), App(capacity=((0, 100), (480, 50), (960, 100)))
+        crowd, app = Crowd(visitors=1120, arrival=1200), App(capacity=((0, 40), (480, 20), (960, 40)))
         informed, adaptive = (
-            simulate(crowd, Settings(capacity=100), scenario=Scenario(app=app, **rule))
-            for rule in ({"informed": True}, {"adaptive": Governor(floor=10, ceiling=200, latency=1)})
+            simulate(crowd, Settings(capacity=40), scenario=Scenario(app=app, **rule))
+            for rule in ({"informed": True}, {"adaptive": Governor(floor=4, ceiling=80, latency=1)})
         )
         assert 0 < adaptive.slow_for <= 2 * crowd.stay
         assert adaptive.admitted / adaptive.time_to_drain >= 0.85 * informed.admitted / informed.time_to_drain

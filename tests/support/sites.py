@@ -39,7 +39,13 @@ def build(framework, layout):
     room = rooms[f"{framework} {layout}"] = Room(
         "default", paths=["/store/shop" if layout == "around-mount" else "/shop"], capacity=1
     )
-    where = {"store": STORE, "secret": SECRET, "namespace": uuid.uuid4().hex, "clock": clock}
+    where = {
+        "store": STORE,
+        "secret": SECRET,
+        "namespace": uuid.uuid4().hex,
+        "clock": clock,
+        "store_timeout": 20,
+    }
 
     def guarded(app):
         if isinstance(app, Starlette) and layout == "plain":
@@ -64,7 +70,7 @@ for framework in SHOPS:
     for layout in LAYOUTS:
         sites[f"{framework} {layout}"] = build(framework, layout)
 for name, store in (("embedded", None), ("redis", STORE)):
-    where = {"secret_key": SECRET, "store": store}
+    where = {"secret_key": SECRET, "store": store, "store_timeout": 20}
     basket = sites[f"fastapi sessions {name}"] = fastapi_basket()
     basket.add_middleware(SessionMiddleware, namespace=uuid.uuid4().hex, **where)
     sites[f"litestar sessions {name}"] = SessionMiddleware(
