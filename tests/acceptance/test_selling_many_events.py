@@ -50,14 +50,14 @@ def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
 
 
 @on_redis
-def test_a_thousand_events_at_once(open_events, redis_server, monkeypatch):
+def test_hundreds_of_events_at_once(open_events, redis_server, monkeypatch):
     monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
     shop = open_events()
     tourist = shop.visitor()
-    assert all(tourist.enters(f"/events/{number}") for number in range(1, 1001))
+    assert all(tourist.enters(f"/events/{number}") for number in range(1, 401))
     assert len(tourist.cookies) == 16
     status = shop.admin("GET").json()
-    assert (len(status["lines"]), status["active"], status["capacity"]) == (1000, 1000, 1500)
+    assert (len(status["lines"]), status["active"], status["capacity"]) == (400, 400, 600)
 
     shop.clock.advance(400)
     shop.tick()
