@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
 from waitroom_mw.queue.ids import LineId, parse_reference, reference_of
+from waitroom_mw.queue.trail import Entry, Kind
 from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
@@ -22,9 +23,9 @@ from waitroom_mw.web.tickets import Ticket
 from waitroom_mw.web.values import Answer, Arrival, Notice, Response
 
 __all__ = [
-    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Download", "Endpoint", "Feature", "Form", "Host",
-    "LineId", "Mount", "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Visitor", "local_url",
-    "parse_reference", "reference_of",
+    "SAFE_METHODS", "Answer", "Arrival", "Callback", "Download", "Endpoint", "Entry", "Feature", "Form",
+    "Host", "Kind", "LineId", "Mount", "Notice", "Panel", "Proceed", "Request", "Response", "Ticket",
+    "Visitor", "local_url", "parse_reference", "reference_of",
 ]  # fmt: skip
 
 Mount: TypeAlias = Callable[[str, Request], Awaitable[Response]]
