@@ -35,6 +35,7 @@ FEATURES = {
     "opening": "sale:Opening",
     "pass_limit": "sale:PassLimit",
     "proof_of_work": "sale:ProofOfWork",
+    "stock": "sale:Stock",
 }
 """Each table's class. It is imported only for a file that has the table, since it may need an extra."""
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
 from waitroom_mw.queue.ids import LineId, parse_reference, reference_of
+from waitroom_mw.queue.settings import MOST_STOCK as MOST_STOCK
+from waitroom_mw.queue.settings import UNKNOWN as UNKNOWN
 from waitroom_mw.queue.trail import Entry, Kind
 from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options

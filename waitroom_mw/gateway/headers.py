@@ -17,6 +17,8 @@ _HOP_BY_HOP = frozenset({
     b"te", b"trailer", b"transfer-encoding", b"upgrade",
     b"expect",  # uvicorn answers it, when the body is first read
 })  # fmt: skip
+_COMPLETE = re.compile(r"complete(?:(?:[\s;]+units)?\s*=\s*(?P<units>[0-9]{1,6}))?")
+_HOLD = re.compile(r"hold\s*=\s*(?P<seconds>[0-9]+(?:\.[0-9]+)?)")
 
 
 def end_to_end(headers: Sequence[Header]) -> list[Header]:
@@ -50,11 +52,11 @@ def for_client(response: ClientResponse, scope: Scope) -> list[Header]:
 
 
 def _act(value: str, visit: Visit) -> None:
-    for action in value.split(","):  # a server may join repeated headers
-        match re.split(r"\s*([=;])\s*", action.strip().lower()):
-            case ["complete"]:
-                visit.complete()
-            case ["hold", "=", seconds] if re.fullmatch(r"[0-9]+(\.[0-9]+)?", seconds) and float(seconds):
-                visit.hold(float(seconds))
-            case _:
-                logger.warning("Ignored Waitroom-Action %.80r: use complete, or hold=SECONDS", action)
+    for action in map(str.strip, value.lower().split(",")):  # a server may join repeated headers
+        if completes := _COMPLETE.fullmatch(action):
+            visit.complete(int(completes["units"] or 1))
+        elif (holds := _HOLD.fullmatch(action)) and float(holds["seconds"]):
+            visit.hold(float(holds["seconds"]))
+        else:
+            fix = "use 'complete', 'complete; units=N' or 'hold=SECONDS'"
+            logger.warning("Ignored Waitroom-Action %.80r: %s", action, fix)

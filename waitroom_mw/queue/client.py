@@ -71,8 +71,15 @@ class LineClient:
     @property
     def phase(self) -> Phase:
         document = self.exchange.document
-        timed = document.settings.opens_at or document.settings.closes_at
-        return document.phase(self.view.seconds()) if timed or document.settings.observe else document.mode
+        settings = document.settings
+        if settings.opens_at or settings.closes_at or settings.observe or settings.stock is not None:
+            return document.phase(self.view.seconds(), self.view.snapshot.taken)
+        return document.mode
+
+    @property
+    def left(self) -> int | None:
+        """The units that are left, or None if there is no stock or it is unknown."""
+        return self.exchange.document.settings.left(self.view.snapshot.taken)
 
     @property
     def has_unsent(self) -> bool:

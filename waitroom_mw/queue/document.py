@@ -41,16 +41,17 @@ class Document:
         object.__setattr__(self, "settings", settings)
         object.__setattr__(self, "overrides", {name: getattr(settings, name) for name in self.overrides})
 
-    def phase(self, now: float) -> Phase:
-        """The mode, or what the times of opening and closing make of it. Observing overrules both."""
+    def phase(self, now: float, taken: int = 0) -> Phase:
+        """The mode, or what the times and the stock make of it. Observing overrules them all."""
         if self.settings.observe:
             return "everyone"
         opens_at, closes_at = self.settings.opens_at, self.settings.closes_at
-        if self.mode in ("closed", "everyone"):
-            return self.mode
-        if closes_at is not None and now >= closes_at:
-            return "closed"
-        return "early" if opens_at is not None and now < opens_at else self.mode
+        if self.mode not in ("closed", "everyone"):
+            if closes_at is not None and now >= closes_at:
+                return "closed"
+            if opens_at is not None and now < opens_at:
+                return "early"
+        return "closed" if self.settings.left(taken) == 0 else self.mode
 
     def edited(self, at: float, **parts: Any) -> "Document":
         """With these parts replaced, and with what that changes in the log."""
@@ -79,12 +80,19 @@ class Document:
         )
 
     def restoring(self, known: "Document", text: str) -> "Document":
-        """With `observe` as it was `known`, if `text` comes from an older worker, which drops it."""
-        if "observe" in json.loads(text)["code"]:
+        """With `observe` and `stock` as `known`, if `text` comes from an older worker, which drops them."""
+        if not (dropped := {"observe", "stock"} - json.loads(text)["code"].keys()):
             return self
-        override = {"observe": known.settings.observe} if "observe" in known.overrides else {}
-        code = self.code.changed({"observe": known.code.observe})
-        return dataclasses.replace(self, code=code, overrides={**self.overrides, **override})
+
+        def kept(layer: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: layer[name] for name in dropped & layer.keys()}
+
+        return dataclasses.replace(
+            self,
+            code=self.code.changed(kept(vars(known.code))),
+            automatic={**self.automatic, **kept(known.automatic)},
+            overrides={**self.overrides, **kept(known.overrides)},
+        )
 
     def dump(self) -> str:
         parts = {name: getattr(self, name) for name in _PARTS}

@@ -60,9 +60,10 @@ class Exchange:
     def inherit(self, room: Document) -> None:
         if room is not self._room:
             self._room = room
-            self.document = self._applied(self.own)
+            self.document = self.applied(self.own)
 
-    def _applied(self, own: Document) -> Document:
+    def applied(self, own: Document) -> Document:
+        """A stored document, with what the line inherits from its room."""
         if self._room is None:
             return own
         try:
@@ -80,10 +81,11 @@ class Exchange:
             waiting,
             outflow and round(outflow, 3),
             self.budget,
+            view.snapshot.taken,
         )  # the outflow drifts with every reply
         latest = self._limits
         if latest is None or latest[0] is not document or latest[1] != inputs:
-            limits = pacing.limits(document, now, waiting, outflow, self.budget)
+            limits = pacing.limits(document, now, waiting, outflow, self.budget, view.snapshot.taken)
             latest = self._limits = document, inputs, limits
             view.longest_ttl = poll_ttl(limits, waiting)
         return latest[2]
@@ -121,7 +123,7 @@ class Exchange:
             saving: list[Configure] = []
             if unsaved or edit or reset:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
-            applied = self.document if document is self.own else self._applied(document)
+            applied = self.document if document is self.own else self.applied(document)
             reply = await self._call(
                 applied, revision, engaged, [*saving, *operations], attempt, more_to_come
             )
@@ -129,7 +131,7 @@ class Exchange:
                 overtaken = reply.snapshot.revision != self._view.snapshot.revision
                 if reply.snapshot.revision != self._revision and not overtaken:
                     self.own, self._revision = document, reply.snapshot.revision
-                    self.document = self._applied(document)
+                    self.document = self.applied(document)
                 return reply.results[len(saving) :]
             if reply.snapshot.revision != revision:
                 revision = reply.snapshot.revision

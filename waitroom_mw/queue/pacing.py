@@ -25,10 +25,15 @@ SHORTEST_BOARD_TTL = 5
 
 
 def limits(
-    document: Document, now: float, waiting: int, outflow: float | None, budget: float = DEFAULT_BUDGET
+    document: Document,
+    now: float,
+    waiting: int,
+    outflow: float | None,
+    budget: float = DEFAULT_BUDGET,
+    taken: int = 0,
 ) -> Limits:
     """`budget` is in polls a second. The setting `max_polls` replaces it."""
-    settings, phase = document.settings, document.phase(now)
+    settings, phase = document.settings, document.phase(now, taken)
     budget = settings.max_polls or budget
     plain = _while_open(settings, waiting, outflow, budget)
     if settings.observe:  # there is no heartbeat, and no journey is to be cut short
@@ -87,7 +92,14 @@ def _while_open(settings: Settings, waiting: int, outflow: float | None, budget:
         stretch=stretch,
         flat_ttl=0,
         idle_unproven=round(settings.idle_timeout[settings.heartbeat is None] * 1000),
+        supply=_supply(settings),
     )
+
+
+def _supply(settings: Settings) -> int:
+    if settings.stock is None:
+        return FOREVER
+    return FOREVER // 2 if settings.observe else settings.left(0) or 0  # observing only counts the units
 
 
 def _ramp_polls(waiting: int, ramp: int, shortest: float, longest: float) -> float:

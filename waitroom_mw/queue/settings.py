@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final, Literal
 
 from waitroom_mw.runtime import options
 
 SHORTEST_STAY, LONGEST_STAY = 60, 3600
 OBSERVED_SILENCE = 180  # seconds without a request, after which an observed visitor is no longer inside
+MOST_STOCK = 1_000_000_000
+UNKNOWN: Final = "unknown"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,8 @@ class Settings:
     closes_at: float | None = None
     observe: bool = False
     """Let every request pass, and only measure."""
+    stock: int | Literal["unknown"] | None = None
+    """The units of the whole sale, with those already taken. While it is unknown, nobody is let in."""
 
     def __post_init__(self) -> None:
         for name, value in self._checked().items():
@@ -40,6 +44,10 @@ class Settings:
         options.only(changes, NAMES, "setting")
         return dataclasses.replace(self, **changes)
 
+    def left(self, taken: int) -> int | None:
+        """The units that are left, or None if there is no stock or it is unknown."""
+        return max(0, self.stock - taken) if isinstance(self.stock, int) else None
+
     def _checked(self) -> dict[str, object]:
         options.whole("capacity", self.capacity, 1, 10_000_000)
         options.whole("max_waiting", self.max_waiting, 0, 100_000_000)
@@ -47,6 +55,8 @@ class Settings:
             options.number("admit_per_minute", self.admit_per_minute, 0.01, 10_000_000)
         if self.max_polls is not None:
             options.number("max_polls", self.max_polls, 1, 10_000_000)
+        if self.stock not in (None, UNKNOWN):
+            options.whole("stock", self.stock, 0, MOST_STOCK)
         silent = self.heartbeat is None
         return {
             "poll_interval": _shortest_and_longest("poll_interval", self.poll_interval, 1, 60),

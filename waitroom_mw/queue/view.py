@@ -4,6 +4,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+from waitroom_mw.queue.forecast import Forecast
 from waitroom_mw.queue.protocol import Memory, Reply, Snapshot, Totals
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.runtime.clock import Clock
@@ -32,7 +33,8 @@ class Estimator:
         """Admissions a second while there is a line."""
         self.excused = 0
         """Since the last reset: visitors who said that they would go away and come back."""
-        self._impatience = 0.0  # the share of waiters who give up each second
+        self.impatience = 0.0
+        """The share of waiters who give up each second."""
         self._free = 0
         self._rate: float | None = None
         self._samples = deque([_Sample(Totals(), 0, 0)], maxlen=SAMPLES)
@@ -48,7 +50,7 @@ class Estimator:
         ended, slot_time = totals.ended - then.ended, totals.slot_time - then.slot_time
         line_time = totals.line_time - then.line_time
         gave_up = totals.gave_up - then.gave_up - (self.excused - excused_then)
-        self._impatience = 1000 * max(0, gave_up) / line_time if line_time else 0
+        self.impatience = 1000 * max(0, gave_up) / line_time if line_time else 0
         self._free = settings.capacity - snapshot.active
         self._rate = settings.admit_per_minute and settings.admit_per_minute / 60
         self.outflow = None
@@ -62,11 +64,11 @@ class Estimator:
         if not flow or not position:
             return None
         plain = position / flow
-        if not self._impatience:
+        if not self.impatience:
             return math.ceil(plain)
         # Those ahead leave at `flow` through the door, and at `impatience` each by giving up. A flood
         # of clients that never poll looks like impatience too, hence the lower bound.
-        return math.ceil(max(plain / 2, math.log1p(self._impatience * plain) / self._impatience))
+        return math.ceil(max(plain / 2, math.log1p(self.impatience * plain) / self.impatience))
 
 
 class View:
@@ -77,6 +79,8 @@ class View:
         """All zeros before the first contact."""
         self.totals = Totals()
         self.estimator = Estimator()
+        self.forecast: Forecast | None = None
+        """None for a line without a stock."""
         self._clock = clock
         self.longest_ttl = 0
         """That of the last position, in milliseconds."""
@@ -95,7 +99,9 @@ class View:
         return self.time() / 1000
 
     def eta(self, position: int) -> int | None:
-        """Seconds until this position is admitted, or None if nothing measured says so."""
+        """Seconds until this position is admitted, or None if nothing measured says that it will be."""
+        if self.forecast and not self.forecast.reaches(position):
+            return None
         return self.estimator.eta(position)
 
     def memory(self, revision: int) -> Memory:
@@ -113,14 +119,20 @@ class View:
     def update(self, reply: Reply, settings: Settings) -> None:
         snapshot = reply.snapshot
         if snapshot.floor != self.snapshot.floor or snapshot.epoch != self.snapshot.epoch:
-            self.estimator = Estimator()
+            self.estimator, self.forecast = Estimator(), None
         self.snapshot, self.totals, self._seen_at = snapshot, reply.totals, self._clock.monotonic()
         self.estimator.observe(snapshot, reply.totals, settings)
+        self.forecast = None if settings.stock is None else self._updated_forecast(settings)
         self._all_due_at = max(self._all_due_at, snapshot.now + self.longest_ttl)
         self._oversleep = max(0, self._all_due_at - snapshot.now - round(settings.poll_interval[1] * 1000))
         self._track_head(
             snapshot, round((settings.retention + settings.poll_interval[1]) * 1000) + self._oversleep
         )
+
+    def _updated_forecast(self, settings: Settings) -> Forecast:
+        forecast, left = self.forecast or Forecast(), settings.left(self.snapshot.taken) or 0
+        forecast.observe(self.snapshot, self.totals, left, self.estimator.outflow, self.estimator.impatience)
+        return forecast
 
     def _track_head(self, snapshot: Snapshot, span: int) -> None:
         """Remember the recent heads of the line, to know the oldest order that may be live.

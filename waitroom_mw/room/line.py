@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
-from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Document, Phase
@@ -26,7 +26,7 @@ from waitroom_mw.queue.protocol import (
     Wait,
     Where,
 )
-from waitroom_mw.queue.settings import NAMES, Settings
+from waitroom_mw.queue.settings import MOST_STOCK, NAMES, Settings
 from waitroom_mw.room.directory import TAG, tag_of
 from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.observer import Observer
@@ -106,7 +106,7 @@ class Line:
         return self.client.view.snapshot.floor
 
     def eta(self, position: int) -> int | None:
-        """Seconds until this position is admitted, or None if nothing measured says so."""
+        """Seconds until this position is admitted, or None if nothing measured says that it will be."""
         return self.client.view.eta(position)
 
     def now(self) -> float:
@@ -141,10 +141,25 @@ class Line:
 
     async def revert(self, *names: str) -> None:
         options.only(names, NAMES, "setting")
-        kept = {*NAMES} - {*(names or NAMES)}
+        kept = {*NAMES} - {*names} if names else {"stock"}
         await self._edit(
             lambda it: {"overrides": {name: it.overrides[name] for name in kept & {*it.overrides}}}
         )
+
+    async def add_stock(self, units: int) -> None:
+        options.whole("units", units, 1, MOST_STOCK)
+
+        def added(document: Document) -> Mapping[str, Any]:
+            stock = self.client.exchange.applied(document).settings.stock
+            if self.config.key and not self.id.key:
+                raise ConfigError(f"each key has its own stock: name a line, such as {self.name}.KEY")
+            if "stock" in document.automatic:
+                raise ConfigError(f"the stock of {self.name!r} is read from the shop: add the units there")
+            if not isinstance(stock, int):
+                raise ConfigError(f"{self.name!r} has no stock to add to: set stock first")
+            return {"overrides": {**document.overrides, "stock": stock + units}}
+
+        await self._edit(added)
 
     async def pause(self) -> None:
         await self._edit(lambda _: {"mode": "paused", "closed_message": None})

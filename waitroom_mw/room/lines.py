@@ -12,6 +12,7 @@ import functools
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.events import Outage
@@ -50,6 +51,8 @@ class Lines:
         self.storage = Storage(backend, config.name)
         self._listeners, self._on_outage = listeners, on_outage
         self.own = self._open("", start)
+        self._automatic = start.automatic
+        self._presets: dict[str, dict[str, Any]] = {}
         self.by_key: Recent[str, Line] = Recent(MOST_LINES)
         self._directory = Directory(self.storage.table)
         self._published: Recent[str, int] = Recent(MOST_LINES)  # key: the stamp of what was published
@@ -75,6 +78,10 @@ class Lines:
         self.by_key.put(key, line)
         line.client.exchange.inherit(self.own.client.document)
         return line
+
+    def preset(self, key: str, **settings: Any) -> None:
+        """For a feature, at the start: give one key's line settings that count as the code's own."""
+        self._presets.setdefault(key, {}).update(settings)
 
     async def exists(self, key: str) -> bool:
         return key in self.by_key or await self._directory.has(key)
@@ -106,7 +113,7 @@ class Lines:
             seen = Observation.of(tallies, capacities, sums.active, status.settings)
             status = dataclasses.replace(status, observation=seen)
         return dataclasses.replace(
-            status, **sums._asdict(), eta=None, completion_rate=rate, totals=totals, lines=lines
+            status, **sums._asdict(), eta=None, left=None, completion_rate=rate, totals=totals, lines=lines
         )
 
     async def reset(self) -> None:
@@ -198,9 +205,8 @@ class Lines:
         if not KEY.fullmatch(key):
             raise options.bad("key", key[:80], "use up to 64 letters, digits, hyphens and underscores")
         parent = self.own.client
-        line = self._open(
-            key, Document(parent.exchange.own.code.changed({"capacity": self.config.capacity_of(key)}))
-        )
+        own = {"capacity": self.config.capacity_of(key), **self._presets.get(key, {})}
+        line = self._open(key, Document(parent.exchange.own.code.changed(own), self._automatic))
         line.client.parent, line.client.exchange.is_worker = parent, parent.exchange.is_worker
         return line
 

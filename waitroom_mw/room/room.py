@@ -85,12 +85,16 @@ class Room:
         await self.line.set(**settings)
 
     async def revert(self, *names: str) -> None:
-        """Go back to the code's values: of these settings, or of all."""
+        """Go back to the code's values: of these settings, or of all but `stock`."""
         await self.line.revert(*names)
 
     async def adjust(self, **settings: Any) -> None:
         """Set values on top of the code's, as a feature does. An operator's overrides still win."""
         await self.line.adjust(**settings)
+
+    async def add_stock(self, units: int) -> None:
+        """Raise the setting `stock`. Those who have stayed in line get the new units in their order."""
+        await self.line.add_stock(units)
 
     async def pause(self) -> None:
         """Admit nobody new. Visitors still join the line, and those inside finish."""

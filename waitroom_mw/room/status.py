@@ -3,14 +3,16 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Phase
 from waitroom_mw.queue.machine import poll_ttl
 from waitroom_mw.queue.protocol import Totals
-from waitroom_mw.queue.settings import Settings
+from waitroom_mw.queue.settings import UNKNOWN, Settings
 from waitroom_mw.room.observation import Observation
+
+Ceiling: TypeAlias = Literal["code", "adaptive", "operator", "stock"]
 
 
 class LineStatus(NamedTuple):
@@ -32,6 +34,7 @@ class Status:
     """What visitors are shown."""
     active: int
     capacity: int
+    """The setting, or the units that are left if those are fewer."""
     waiting: int
     """Present visitors."""
     away: int
@@ -56,14 +59,19 @@ class Status:
     """For a room with `key`, the busiest first. The room's numbers are then their sums."""
     observation: Observation | None = None
     """None unless the room only observes."""
+    ceiling: Ceiling = "code"
+    """What sets `capacity`."""
+    left: int | None = None
+    """Units of the stock, with those that visitors inside may be about to buy. None without a stock."""
+    taken: int = 0
 
     @classmethod
     def of(cls, room: str, line: LineClient) -> "Status":
         """The status as this worker last saw it."""
         seen, document, phase = line.view.snapshot, line.document, line.phase
-        eta = None
-        if phase == "everyone" or (
-            phase == "open" and not seen.waiting and seen.active < line.settings.capacity
+        (capacity, ceiling), eta = _lowest_ceiling(line), None
+        if (phase == "everyone" and ceiling != "stock") or (
+            phase in ("open", "everyone") and not seen.waiting and seen.active < capacity
         ):
             eta = 0
         elif phase == "open":
@@ -73,7 +81,10 @@ class Status:
             mode=phase,
             message=document.closed_message if phase == "closed" else document.message,
             active=seen.active,
-            capacity=document.settings.capacity,
+            capacity=capacity,
+            ceiling=ceiling,
+            left=line.left,
+            taken=seen.taken,
             waiting=seen.waiting,
             away=seen.away,
             eta=eta,
@@ -95,6 +106,16 @@ class Status:
             "lines": {key: line._asdict() for key, line in self.lines.items()},
             "observation": self.observation and dataclasses.asdict(self.observation),
         }
+
+
+def _lowest_ceiling(line: LineClient) -> tuple[int, Ceiling]:
+    document, settings = line.document, line.settings
+    left = 0 if settings.stock == UNKNOWN else line.left
+    if left is not None and not settings.observe and (left < settings.capacity or line.phase == "everyone"):
+        return left, "stock"
+    if "capacity" in document.overrides:
+        return settings.capacity, "operator"
+    return settings.capacity, "adaptive" if "capacity" in document.automatic else "code"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from waitroom_mw.sale.links import invitation_link
 from waitroom_mw.sale.members import Members
 from waitroom_mw.sale.opening import Opening
 from waitroom_mw.sale.proof_of_work import ProofOfWork
+from waitroom_mw.sale.stock import Stock
 
 __all__ = [
     "AddressLimit",
@@ -16,5 +17,6 @@ __all__ = [
     "Opening",
     "PassLimit",
     "ProofOfWork",
+    "Stock",
     "invitation_link",
 ]

@@ -21,7 +21,7 @@ from waitroom_mw.queue.protocol import (
 )
 from waitroom_mw.queue.settings import OBSERVED_SILENCE
 from waitroom_mw.web import observing
-from waitroom_mw.web.board import board_at
+from waitroom_mw.web.board import board_at, why_closed
 from waitroom_mw.web.guard import Guard
 from waitroom_mw.web.request import Visitor
 from waitroom_mw.web.tickets import Proof, Ticket
@@ -65,7 +65,7 @@ async def join(guard: Guard, arrival: Arrival) -> Answer:
     if client.settings.observe:
         return observing.join(arrival.visitor)
     if client.phase == "closed":
-        answer = Answer("closed", client.settings.poll_interval[1])
+        answer = Answer("closed", client.settings.poll_interval[1], why_closed(client))
     elif earlier.reason == "left" and _would_rejoin_unasked(guard, arrival.visitor):
         return earlier
     else:
@@ -244,9 +244,11 @@ def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
     if phase == "early":
         opens_at = settings.opens_at or 0
         fields = {"opens_at": opens_at, "opens_in": round(max(0.0, opens_at - client.view.seconds()), 1)}
-    elif phase != "closed" and not position:
+    elif phase == "closed":
+        fields = why_closed(client)
+    elif not position:
         fields = {"position": None, "waiting": None, "eta": None}
-    elif phase != "closed":
+    else:
         fields = {"position": position, "waiting": max(client.view.snapshot.waiting, position), "eta": None}
         if phase == "paused":
             fields["paused"] = True
@@ -256,6 +258,9 @@ def _waiting(guard: Guard, wait: Wait, ticket: Ticket | None) -> Answer:
             fields["eta"] = eta = client.view.eta(position)
             for wait_fields in guard.hooks.wait_fields:
                 fields |= wait_fields(guard.line, eta)
+    if settings.stock is not None and phase != "closed":
+        forecast = client.view.forecast if position and phase != "early" and client.left else None
+        fields |= {"left": client.left, "chance": forecast and forecast.chance(position)}
     if wait.ttl > settings.poll_interval[1] * 1000 and (wait.position or phase != "open"):
         fields["board"] = board_at(guard.line, client.view.snapshot, phase)
     return Answer(phase if phase in ("early", "closed") else "wait", wait.ttl / 1000, fields, ticket, True)

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from waitroom_mw.queue import pacing
+from waitroom_mw.queue.client import LineClient
 from waitroom_mw.room import Line
 from waitroom_mw.web.values import JSON, Response, to_json
 
@@ -25,7 +26,14 @@ def board_of(line: Line) -> dict[str, Any]:
         "opens_at": client.settings.opens_at,
         "spread": round(pacing.round_time(seen.waiting, budget), 1),
         "ttl": pacing.board_ttl(seen.waiting, budget, line.config.board_cached),
+        **({} if client.left is None else {"stock": client.settings.stock, "left": client.left}),
+        **(why_closed(client) if phase == "closed" else {}),
     }
+
+
+def why_closed(client: LineClient) -> dict[str, Any]:
+    """The members that a `closed` answer adds."""
+    return {"detail": "sold_out", "left": 0} if client.left == 0 else {}
 
 
 @functools.lru_cache(16)

@@ -216,7 +216,7 @@ def _state(answer: Mapping[str, Any], destination: Destination) -> str:
     if destination.looping:
         return "cookies"
     if answer["status"] != "none":
-        return "refused" if "detail" in answer else str(answer["status"])
+        return "refused" if "detail" in answer and answer["status"] != "closed" else str(answer["status"])
     if destination.form == "repeated":
         return "completed"
     return "out" if "reason" in answer or destination.reason or destination.ticketless else "cookies"

@@ -226,7 +226,7 @@ async def _settle_visit(
     """Before the response starts: complete or hold the visit, and set its cookies. Returns what was done."""
     visitor, answer = admit.visitor, admit.answer or Answer("pass", ticket=admit.ticket)
     if _succeeds(visitor, start):
-        if route.completes and admit.ticket:
+        if route.completes and admit.ticket and not isinstance(action, End):  # which has its units
             action = End(admit.ticket.id, Reason.COMPLETED)
         for line, end in _end_observed_elsewhere(route, visitor):
             await line.client.send(end)
@@ -241,7 +241,7 @@ def _settle_observed(admit: Admit, route: Route, action: End | Extend | None, st
     """Like `_settle_visit`, but the store hears of it behind the response."""
     visitor = admit.visitor
     if (route.completes or route.completes_too) and _succeeds(visitor, start) and not visitor.speculative:
-        if route.completes and visitor.ticket and admit.ticket:
+        if route.completes and visitor.ticket and admit.ticket and not isinstance(action, End):
             action = End(admit.ticket.id, Reason.COMPLETED)
         for line, end in _end_observed_elsewhere(route, visitor):
             line.client.defer(end)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from urllib.parse import quote, unquote
 
 from waitroom_mw.queue.protocol import End, Extend, Reason
+from waitroom_mw.room.line import checked_units
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.web.missing_visit import report_missing_visit
@@ -48,10 +49,11 @@ class Visit:
             return None
         return unquote(_referer_in_cookie(admit.visitor) if admit.referer is None else admit.referer) or None
 
-    def complete(self) -> None:
-        """Free the slot. The visitor's GETs still pass for 30 seconds, so that the receipt shows."""
+    def complete(self, units: int = 1) -> None:
+        """Free the slot, and take `units` from any stock. GETs pass for 30 s more, so the receipt shows."""
+        checked_units(units)
         if self.id:
-            self._act(End(self.id, Reason.COMPLETED))
+            self._act(End(self.id, Reason.COMPLETED, units))
 
     def hold(self, seconds: Duration) -> None:
         """Keep the slot through silence and past `max_stay`, until the visitor is back: 3,600 s at most."""

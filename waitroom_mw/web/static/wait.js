@@ -158,7 +158,7 @@
     if (line.status !== "wait" || shownState !== "wait") document.title = title;
     if (line.status === "early") countdown(performance.now() + line.opens_in * 1000);
     if (line.status === "wait") showPosition(line);
-    show(line.detail ? "refused" : line.status);
+    show(line.detail && line.status !== "closed" ? "refused" : line.status);
   }
 
   // Its countdown shows that the page is alive, even while the line stands still.
