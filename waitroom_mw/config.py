@@ -68,6 +68,8 @@ def read_config(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str,
     options.only(document, {*_TOP, *FEATURES, "rooms"}, "key")
     found = _table({key: it for key, it in document.items() if key in _TOP}, _TOP, "", folder)
     if "rooms" in document:
+        for key in found.keys() & RoomOptions.__optional_keys__:
+            raise ConfigError(f"{key} is a room's option: move it under a line such as [rooms.checkout]")
         found["rooms"] = list(_rooms(document["rooms"], folder))
     if features := [
         it for key in document if key in FEATURES for it in _features(key, document[key], folder)
@@ -94,7 +96,7 @@ def _parse(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError("it is not UTF-8: save it with that encoding") from None
     except tomllib.TOMLDecodeError as error:
-        hint = 'Text and durations go in straight quotes, as in "10m"'
+        hint = 'Write true and false in lower case, and text and durations in straight quotes, as in "10m"'
         raise ConfigError(f"it is not valid TOML: {error}. {hint}") from None
 
 
@@ -171,8 +173,9 @@ def _value(key: str, value: object, hint: Any, folder: Path) -> object:
 
 def _unquoted(key: str, text: str, kinds: Mapping[Any, Any]) -> object:
     """Read a flag, a number or a duration in quotes, as the dashboard and the commands would."""
-    if (word := text.strip().lower()) in ("true", "false"):
-        return word == "true"
+    word = text.strip().lower()
+    if word in ("true", "false") or (bool in kinds and word in ("on", "off", "yes", "no")):
+        return bool(typed.parse(word))
     if not word or not kinds.keys() & {int, float}:
         return text
     value = typed.parse(text)

@@ -29,7 +29,8 @@ def checked_token(option: str, value: object) -> str:
     if len(token) < SHORTEST_TOKEN or len(set(token)) < FEWEST_CHARACTERS or not token.isascii():
         raise ConfigError(
             f"{option} is {'weak' if token else 'missing'}: use {SHORTEST_TOKEN} or more random ASCII "
-            "characters, such as the output of: waitroom secret"
+            "characters, such as the output of `waitroom secret`"
+            + ("" if token or option != "token" else ", and put them in WAITROOM_ADMIN_TOKEN")
         )
     return token
 

@@ -117,6 +117,12 @@ def _visit(url: str, url_prefix: str) -> Iterator[Finding]:
     else:
         yield False, f"{shown} gave {first.status} and is not gated", "check paths, and purge any cache"
         return
+    if first.status >= 500 and "waitroom-status" not in first.headers:
+        yield (
+            False,
+            f"it gave {first.status} to an admitted visitor",
+            "see the log of the app or the upstream",
+        )
     if first.headers.get("waitroom-status") == "closed":
         yield None, "it gives no tickets now", "check it again when it does"
     control = first.headers.get("cache-control", "missing")

@@ -28,7 +28,7 @@ class WSGIAdvice:
     def answer_server(self, start_response: Any) -> Any:
         text = (
             f"{self._name} is ASGI middleware, but a WSGI server called it. Use an ASGI server, "
-            f"such as uvicorn or gunicorn -k uvicorn_worker.UvicornWorker. {self._ways}"
+            f"such as uvicorn, or gunicorn with the package uvicorn-worker. {self._ways}"
         )
         if not self._logged:
             self._logged = True
