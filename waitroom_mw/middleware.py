@@ -214,8 +214,8 @@ def _secrets(given: SecretOption | None, backend: Backend) -> tuple[str, ...]:
         return secrets
     if backend.redis:
         raise ConfigError(
-            "secret=None: with Redis, all workers must sign tickets alike. Set WAITROOM_SECRET, or secret= in "
-            "code, to the output of: waitroom secret"
+            "secret=None: with Redis, all workers must sign tickets alike. Set WAITROOM_SECRET, or "
+            "secret= in code, to the output of: waitroom secret"
         )
     return (token_urlsafe(),)
 
