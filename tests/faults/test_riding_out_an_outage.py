@@ -8,6 +8,7 @@ from tests.support.processes import free_port
 from tests.support.shop import TOKEN
 from waitroom_mw import Room
 from waitroom_mw.admin import Admin
+from waitroom_mw.feature import reference_of
 from waitroom_mw.testing import RoomTester
 
 
@@ -118,10 +119,11 @@ def test_a_release_that_is_refused_does_not_happen_later(open_shop, outage):
     with outage(shop):
         assert shop.admin("DELETE", f"visits/{id}").status_code == 503
     assert shop.admin("GET", f"visits/{id}").json()["state"] == "inside"
-    assert shop.admin("DELETE", f"visits/{id}").json()["state"] == "completed"
+    assert shop.admin("DELETE", f"visits/{id}").json()["state"] == "removed"
 
 
-def test_a_webhooks_release_reaches_the_line_of_a_key_after_the_outage(open_shop, outage):
+@pytest.mark.parametrize("name", [str, reference_of])
+def test_a_webhooks_release_reaches_the_line_of_a_key_after_the_outage(open_shop, outage, name):
     one, two = (
         open_shop(rooms=[Room("events", paths=["/events/{id}"], key=lambda it: it["id"], capacity=1)])
         for _ in range(2)
@@ -129,7 +131,7 @@ def test_a_webhooks_release_reaches_the_line_of_a_key_after_the_outage(open_shop
     id = one.visitor().get("/events/7").json()["id"]
     one.tick()
     with outage(two):
-        two.run(two.room.release, id)
+        two.run(two.room.release, name(id))
     two.tick()
     assert one.run(one.room.lookup, id).state == "completed"
 

@@ -1,6 +1,5 @@
 """The HTTP API's calls on one room, apart from HTTP: the `waitroom` command makes them on Redis too."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,8 +30,17 @@ async def perform(
         case "POST", ["close" | "announce" as call]:
             options.only(fields, ["message"], "field")
             await (room.close if call == "close" else room.announce)(fields.get("message"))
+        case "GET", ["inside"]:
+            return {"visits": [visit.as_json() for visit in await room.inside()]}
         case "GET" | "DELETE", ["visits", id]:
-            return dataclasses.asdict(await (room.lookup if method == "GET" else room.end_visit)(id.strip()))
+            return (await (room.lookup if method == "GET" else room.end_visit)(id.strip())).as_json()
+        case "POST", ["visits", id, "front"]:
+            return (await room.move_to_front(id.strip())).as_json()
+        case "POST", ["visits", id, "release"]:
+            options.only(fields, ["units"], "field")
+            visit = await room.lookup(id.strip())  # which raises in an outage
+            await room.release(visit.id, **fields)
+            return (await room.lookup(visit.id)).as_json()
         case _:
             return None
     try:

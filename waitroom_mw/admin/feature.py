@@ -17,6 +17,7 @@ from waitroom_mw.room import Line
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.tasks import Job
 
+INSIDE_SHOWN = 10
 _CHALLENGE = [(b"www-authenticate", b"Bearer")]
 
 
@@ -129,12 +130,15 @@ class Admin(Feature):
         for line in [chosen] if chosen else [room.line for room in self.rooms]:
             try:
                 reading = await self._read(line)
+                inside = await handle_of(self.host, line).inside(INSIDE_SHOWN) if role == "operator" else []
             except StoreUnavailableError as error:
                 outage = str(error)
             else:
                 history = self._histories.get(line.name)
                 charts = dashboard.charts(history.samples, reading) if history else []
-                rooms.append((reading, charts, forms_of(self.host, line), downloads_of(self.host, line)))
+                rooms.append(
+                    (reading, charts, forms_of(self.host, line), downloads_of(self.host, line), inside)
+                )
         store = "Redis" if self.host.backend.redis else "Embedded store"
         values = {"rooms": rooms, "outage": outage, "store": store, "steers": role == "operator"}
         return self._page(request, 503 if outage else 200, "dashboard.html", **values)

@@ -119,14 +119,34 @@ def _reset(target: Target, room: str | None, yes: bool) -> None:
 
 
 @command("visit")
-@click.argument("id")
-@click.option("--release", is_flag=True, help="End it.")
-def _visit(target: Target, room: str | None, id: str, release: bool) -> None:
-    """Look up one visit."""
-    found = target.call(
-        the_room(target, room), "DELETE" if release else "GET", f"visits/{id.replace('/', '-') or '-'}"
-    )
-    click.echo(table([(name, str(value)) for name, value in found.items() if value is not None]))
+@click.argument("id", metavar="REFERENCE")
+@click.argument("rest", metavar="", nargs=-1)  # of a reference that was typed with spaces
+@click.option("--end", is_flag=True, help="End it. That is no purchase, and the visitor is told.")
+@click.option("--release", is_flag=True, help="The same as --end.")
+@click.option("--front", is_flag=True, help="Move it to the front of the line.")
+def _visit(
+    target: Target, room: str | None, id: str, rest: tuple[str, ...], end: bool, release: bool, front: bool
+) -> None:
+    """Look up one visit, by its reference or its id."""
+    if front and (end or release):
+        raise click.UsageError("give --end or --front, not both")
+    room, id = the_room(target, room), " ".join([id, *rest])
+    method, path = "DELETE" if end or release else "GET", f"visits/{id.replace('/', '-') or '-'}"
+    found = target.call(room, "POST", f"{path}/front") if front else target.call(room, method, path)
+    if found["state"] == "unknown":
+        raise click.ClickException(f"no visit is known as {id!r} in {room}: it may be mistyped, or long over")
+    known = {name: value for name, value in found.items() if value is not None}
+    click.echo(table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()]))
+
+
+@command("inside")
+def _inside(target: Target, room: str | None) -> None:
+    """List who is inside, up to 100 visitors."""
+    rows = [
+        (it["reference"], f"{it['room']}  since {iso(it['admitted_at'])}  {duration(it['expires_in'])} left")
+        for it in target.call(the_room(target, room), "GET", "inside")["visits"]
+    ]
+    click.echo(table(rows) if rows else "Nobody is inside.")
 
 
 @click.command()

@@ -10,7 +10,7 @@ from waitroom_mw.gateway.headers import end_to_end
 from waitroom_mw.runtime import options
 
 _SET_BY_PROXIES = (b"x-forwarded-", b"forwarded", b"x-real-ip")
-_GUARDED = (b"waitroom-visit", *_SET_BY_PROXIES)
+_GUARDED = (b"waitroom-visit", b"waitroom-reference", *_SET_BY_PROXIES)
 _HYPHENS = bytes.maketrans(b"_.", b"--")
 
 

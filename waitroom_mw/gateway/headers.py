@@ -1,4 +1,4 @@
-"""Which headers pass the gateway, and the two by which it speaks with the upstream."""
+"""Which headers pass the gateway, and those by which it speaks with the upstream."""
 
 import logging
 import re
@@ -33,8 +33,8 @@ def end_to_end(headers: Sequence[Header]) -> list[Header]:
 def for_upstream(scope: Scope, visit: Visit) -> list[tuple[str, str]]:
     # aiohttp writes headers as UTF-8, and has no way to send other bytes.
     headers = [(name.decode(), value.decode(errors="replace")) for name, value in scope["headers"]]
-    if visit.id:
-        headers.append(("Waitroom-Visit", visit.id))
+    if visit.id and visit.reference:
+        headers += [("Waitroom-Visit", visit.id), ("Waitroom-Reference", visit.reference)]
     return headers
 
 

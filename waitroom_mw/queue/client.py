@@ -170,11 +170,11 @@ class LineClient:
         """Edit the settings or reset the line. An outage raises StoreUnavailableError."""
         await self.exchange.run([], edit=edit, reset=reset, more_to_come=self.has_unsent)
 
-    async def require(self, operation: Operation) -> Result:
-        """Like `send`, but an outage raises StoreUnavailableError, and nothing is sent later."""
+    async def require(self, operation: Operation, edit: Edit | None = None) -> Result:
+        """Like `send`, but an outage raises, and nothing is sent later. An `edit` goes in the same call."""
         await self._follow_parent()
         await self._catch_up()
-        return (await self.exchange.run([operation], engaged=self._take_engaged()))[0]
+        return (await self.exchange.run([operation], engaged=self._take_engaged(), edit=edit))[0]
 
     async def keep_holders(self, store: Store) -> None:
         """From another thread, while the event loop is blocked: report the holders who may depend on it."""

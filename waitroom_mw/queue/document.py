@@ -2,16 +2,18 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from waitroom_mw.queue.protocol import Ask, Move, Operation, Peek
 from waitroom_mw.queue.settings import NAMES, Settings
 
 Mode: TypeAlias = Literal["open", "paused", "closed", "everyone"]
 Phase: TypeAlias = Mode | Literal["early"]
 
 CHANGES_KEPT = 100
+MOVES_KEPT = 100
 _STRICTEST_FIRST = ("closed", "paused", "everyone", "open")  # "open" says nothing, so it comes last
 
 
@@ -34,6 +36,8 @@ class Document:
     message: str | None = None
     closed_message: str | None = None
     changes: tuple[Change, ...] = ()
+    moved: Mapping[str, int] = field(default_factory=dict)
+    """The ranks of the visits that an operator has moved to the front, which their tickets do not carry."""
     settings: Settings = field(init=False)
 
     def __post_init__(self) -> None:
@@ -66,6 +70,18 @@ class Document:
     def logged(self, change: Change) -> "Document":
         return dataclasses.replace(self, changes=(*self.changes, change)[-CHANGES_KEPT:])
 
+    def moving(self, id: str, rank: int) -> "Document":
+        return dataclasses.replace(self, moved=dict([*{**self.moved, id: rank}.items()][-MOVES_KEPT:]))
+
+    def ranked(self, operations: Sequence[Operation]) -> Sequence[Operation]:
+        """The operations, with each moved visit's rank in place of its ticket's."""
+        if not (moved := self.moved):
+            return operations
+        return [
+            it._replace(rank=moved[it.id]) if it.id in moved and isinstance(it, Ask | Move | Peek) else it
+            for it in operations
+        ]
+
     def under(self, room: "Document") -> "Document":
         """For the line of one key: what is set for its whole room holds, unless the line has its own.
 
@@ -80,7 +96,7 @@ class Document:
         )
 
     def restoring(self, known: "Document", text: str) -> "Document":
-        """With `observe` and `stock` as `known`, if `text` comes from an older worker, which drops them."""
+        """With `observe`, `stock` and `moved` as `known`, if an older worker wrote `text` without them."""
         if not (dropped := {"observe", "stock"} - json.loads(text)["code"].keys()):
             return self
 
@@ -89,6 +105,7 @@ class Document:
 
         return dataclasses.replace(
             self,
+            moved=known.moved,
             code=self.code.changed(kept(vars(known.code))),
             automatic={**self.automatic, **kept(known.automatic)},
             overrides={**self.overrides, **kept(known.overrides)},

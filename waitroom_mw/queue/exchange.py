@@ -125,7 +125,7 @@ class Exchange:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
             applied = self.document if document is self.own else self.applied(document)
             reply = await self._call(
-                applied, revision, engaged, [*saving, *operations], attempt, more_to_come
+                applied, revision, engaged, [*saving, *document.ranked(operations)], attempt, more_to_come
             )
             if reply.results is not None:
                 overtaken = reply.snapshot.revision != self._view.snapshot.revision

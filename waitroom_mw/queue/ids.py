@@ -4,6 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+ID_LENGTH = 22
 TAIL = 10  # the hex digits at the end of a visit's id, of which its reference is another spelling
 _DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"  # Crockford's base 32
 _PAIRS = [first + second for first in _DIGITS for second in _DIGITS]
@@ -29,7 +30,7 @@ class LineId(NamedTuple):
 
 
 def is_visit_id(text: object) -> bool:
-    return isinstance(text, str) and re.fullmatch(r"[0-9a-f]{22}", text) is not None
+    return isinstance(text, str) and re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", text) is not None
 
 
 def reference_of(visit_id: str) -> str:

@@ -15,7 +15,7 @@ not stored at all: their ticket brings it back.
 
 from collections import Counter
 
-from waitroom_mw.queue.protocol import Call, Limits
+from waitroom_mw.queue.protocol import Call, Limits, Reason
 from waitroom_mw.queue.zset import ZSet
 
 STRAGGLERS = 1_000_000  # microseconds in which the other workers, too, find that an outage is over
@@ -70,7 +70,7 @@ def removal(id: str) -> str:
 
 def read_ending(member: str) -> tuple[str, int]:
     """Return the id and the reason."""
-    return member[1:], int(member[0])
+    return (member[2:], Reason.REMOVED) if member[1] == "-" else (member[1:], int(member[0]))
 
 
 class State:

@@ -52,7 +52,7 @@ class Store(Protocol):
 
 class EmbeddedStore:
     timeout = 0.0
-    _lock = threading.Lock()  # TestClient runs event loops in threads
+    lock = threading.Lock()  # TestClient runs event loops in threads
 
     def __init__(
         self, clock: Clock, machines: dict[LineId, Machine], line: LineId, sweep: int = SWEEP
@@ -61,14 +61,14 @@ class EmbeddedStore:
         self._clock, self._machines, self._line, self._sweep = clock, machines, line, sweep
 
     async def run(self, call: Call) -> Reply:
-        with self._lock:
+        with self.lock:
             machine = self._machines.get(self._line)
             if machine is None:
                 machine = self._machines[self._line] = Machine(self._sweep)
             return machine.run(call, round(self._clock.time() * 1e6))
 
     async def remove(self, revision: int) -> bool:
-        with self._lock:
+        with self.lock:
             it = self._machines.get(self._line)
             if it and (
                 it.revision != revision or any((it.taken, it.places, it.leases, it.lapsed, it.asleep))

@@ -7,6 +7,7 @@ full run of the garbage collector would visit them all, and one dict would be re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Collection
 
 WIDTH = 24  # bytes of a name
 PAGE = 2048  # members
@@ -79,6 +80,10 @@ class ZSet:
                 found.append((scores[index], name.rstrip(b"\0").decode()))
             start, stop = start - len(scores), stop - len(scores)
         return found
+
+    def shard(self, number: int) -> Collection[str]:
+        """One of SHARDS parts of the members. A member stays in its part whatever its score."""
+        return self._scores.get(number, ())
 
     def drop_first(self, count: int) -> None:
         for _, member in self.range(0, count):

@@ -1,15 +1,13 @@
 """One line, as operators and features use it."""
 
-import asyncio
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from itertools import takewhile
-from typing import Any, Literal, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
-from waitroom_mw.queue import pacing
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Document, Phase
 from waitroom_mw.queue.ids import LineId, is_visit_id
@@ -19,15 +17,14 @@ from waitroom_mw.queue.protocol import (
     Gone,
     Intent,
     Location,
-    Pass,
     Peek,
     Reason,
-    Result,
     Wait,
-    Where,
 )
 from waitroom_mw.queue.settings import MOST_STOCK, NAMES, Settings
+from waitroom_mw.room.desk import LISTED, Desk, Place
 from waitroom_mw.room.directory import TAG, tag_of
+from waitroom_mw.room.known import KnownVisit
 from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.observer import Observer
 from waitroom_mw.room.options import RoomConfig
@@ -40,21 +37,6 @@ LONGEST_MESSAGE = 500
 MOST_UNITS = 1_000_000
 
 
-class Place(NamedTuple):
-    """Where a visit is, and how many present visitors are ahead of it."""
-
-    state: Literal["unknown", "present", "away", "inside", "lapsed"]
-    ahead: int
-
-
-_STATES: Mapping[int, Literal["present", "away", "inside", "lapsed"]] = {
-    Where.PRESENT: "present",
-    Where.AWAY: "away",
-    Where.HOLDING: "inside",
-    Where.LAPSED: "lapsed",
-}
-
-
 class Line:
     """A room's own line, or the line of one of its keys. `Room` describes the operations that both have."""
 
@@ -65,6 +47,7 @@ class Line:
         self.table = storage.table
         """Rows that expire, by the name of their table. All the lines of a room share each table."""
         self.observer = Observer(id.key, client, storage)
+        self.desk = Desk(id, client, storage)
 
     def __repr__(self) -> str:
         return f"Line({self.name!r})"
@@ -181,41 +164,39 @@ class Line:
         await self.client.flush()
         seen = self.client.view.snapshot
         change = Change(seen.time / 1000, "reset", seen.active + seen.waiting + seen.away, 0)
-        await self.client.configure(lambda document: document.logged(change), reset=True)
+        await self.client.configure(lambda it: dataclasses.replace(it, moved={}).logged(change), reset=True)
         await self.observer.reset()
 
     async def lookup(self, visit_id: str) -> VisitStatus:
-        if not is_visit_id(visit_id):
-            return _ended(visit_id, None)
-        place, result = await asyncio.gather(
-            self.locate(visit_id, 0), self.client.send(Ask(visit_id, Intent.LOOK))
-        )
-        if isinstance(result, Pass):
-            return VisitStatus(
-                id=visit_id, state="inside", expires_in=pacing.expires_in(self.settings, result)
-            )
-        if place.state == "unknown":
-            return _ended(visit_id, result)
-        return VisitStatus(
-            id=visit_id, state=place.state, position=place.ahead + 1 if place.state == "present" else None
-        )
+        return await self.desk.lookup(await self._identify(visit_id))
 
-    async def release(self, visit_id: str | None, *, units: int = 1) -> None:
-        completion = End(visit_id or "", Reason.COMPLETED, checked_units(units))
-        if not (visit_id and is_visit_id(visit_id)):
-            return
-        if self.settings.observe:
-            self.observer.act(completion)
-        else:
-            result = await self.client.send(completion)
-            if isinstance(result, Wait) and not self.client.offline:
-                await self.client.send(End(visit_id, Reason.LEFT))
+    async def inside(self, most: int = LISTED) -> list[VisitStatus]:
+        await self.observer.flush()
+        return await self.desk.inside(most)
 
     async def end_visit(self, visit_id: str) -> VisitStatus:
-        result = await self.client.require(End(visit_id, Reason.COMPLETED)) if is_visit_id(visit_id) else None
-        if isinstance(result, Wait):
-            result = await self.client.require(End(visit_id, Reason.LEFT))
-        return _ended(visit_id, result)
+        return (await self.desk.end(await self._identify(visit_id)))[0]
+
+    async def move_to_front(self, visit_id: str) -> VisitStatus:
+        return (await self.desk.move_to_front(await self._identify(visit_id)))[0]
+
+    async def release(self, visit_id: str | None, *, units: int = 1) -> None:
+        checked_units(units)
+        if not visit_id:
+            return
+        try:
+            id = visit_id if is_visit_id(visit_id) else (await self._identify(visit_id)).id
+        except StoreUnavailableError:
+            self.storage.releases.append((visit_id, units))
+            return
+        if not is_visit_id(id):
+            return
+        if self.settings.observe:
+            self.observer.act(End(id, Reason.COMPLETED, units))
+        else:
+            result = await self.client.send(End(id, Reason.COMPLETED, units))
+            if isinstance(result, Wait) and not self.client.offline:
+                await self.client.send(End(id, Reason.LEFT))
 
     async def adjust(self, **settings: Any) -> None:
         """For a feature: set values on top of the code's. An operator's overrides still win."""
@@ -227,10 +208,11 @@ class Line:
 
     async def locate(self, visit_id: str, rank: int) -> Place:
         """Find a visit, and count the present visitors ahead of its rank."""
-        found = await self.client.send(Peek(visit_id, rank))
-        if not isinstance(found, Location):
-            raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
-        return Place(_STATES.get(found.where, "unknown"), found.ahead)
+        return await self.desk.locate(visit_id, rank)
+
+    async def note_rank(self, rank: int) -> None:
+        """Say that ranks up to this one were given, so that the desk reads none of them as a time."""
+        await self.desk.note_rank(rank)
 
     async def rank_behind(self, rank: int, places: int) -> int:
         """The rank of the present visitor so many places behind a rank, or 0 if none is known."""
@@ -247,6 +229,10 @@ class Line:
         """Tell the estimate how many have said, since the last reset, that they will be back."""
         self.client.view.estimator.excused = visitors
 
+    async def _identify(self, typed: str) -> KnownVisit:
+        await self.observer.flush()
+        return await self.desk.identify(typed)
+
     async def _edit(self, parts: Callable[[Document], Mapping[str, Any]]) -> None:
         await self.observer.flush()
         await self.client.flush()  # a value is checked against the settings in force
@@ -256,12 +242,6 @@ class Line:
     def _require_store(self) -> None:
         if self.client.offline:
             raise StoreUnavailableError(f"Redis is unavailable to room {self.name!r}")
-
-
-def _ended(visit_id: str, result: Result | None) -> VisitStatus:
-    if isinstance(result, Gone) and result.reason in (Reason.COMPLETED, Reason.LEFT):
-        return VisitStatus(id=visit_id, state="left" if result.reason == Reason.LEFT else "completed")
-    return VisitStatus(id=visit_id, state="unknown")
 
 
 def checked_units(units: object) -> int:

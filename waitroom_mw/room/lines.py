@@ -9,38 +9,41 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import logging
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.events import Outage
 from waitroom_mw.queue.client import LineClient
-from waitroom_mw.queue.document import Document
+from waitroom_mw.queue.document import Change, Document
 from waitroom_mw.queue.exchange import FORGET_AFTER
 from waitroom_mw.queue.ids import LineId, is_visit_id
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import Call, Reply, Totals
 from waitroom_mw.queue.stores import RedisStore
+from waitroom_mw.room.desk import Desk, search
 from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
+from waitroom_mw.room.known import KnownVisit, identify
 from waitroom_mw.room.line import Line, checked_units
 from waitroom_mw.room.listeners import Listeners, events_in
 from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.options import RoomConfig
-from waitroom_mw.room.status import LineStatus, Status
+from waitroom_mw.room.status import LineStatus, Status, VisitStatus
 from waitroom_mw.room.storage import Storage
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.lru import Recent
 
+logger = logging.getLogger("waitroom_mw")
+
 KEY = re.compile(r"[A-Za-z0-9_-]{1,64}")
 SWEEP_INTERVAL = 10
 NOTE_USE_EVERY = 300
 TIDY_EVERY = 60
 AT_ONCE = 8
-RELEASES = 10_000
 
 
 class Lines:
@@ -56,7 +59,6 @@ class Lines:
         self.by_key: Recent[str, Line] = Recent(MOST_LINES)
         self._directory = Directory(self.storage.table)
         self._published: Recent[str, int] = Recent(MOST_LINES)  # key: the stamp of what was published
-        self._releases: deque[tuple[str, int]] = deque(maxlen=RELEASES)  # left over from an outage
         self._tidied_at: float | None = None
         self.poll_budget: float | None = None
         self.polls = 0.0
@@ -122,27 +124,45 @@ class Lines:
         if self.config.key:
             await self._directory.reset()
 
-    async def find(self, visit_id: str) -> Line:
-        """The line of a visit, else the room's own. If the id names no line, those in use are asked."""
-        if not self.config.key or not is_visit_id(visit_id):
-            return self.own
-        await self._publish()
-        if (key := await self._directory.key_of(visit_id[:TAG])) and await self._knows(key, visit_id):
-            return self.get(key)
-        for key, (figures, _) in (await self._listed()).items():
-            if (figures.active or figures.waiting or figures.away) and await self._knows(key, visit_id):
-                return self.get(key)
-        return self.own
+    async def find(self, typed: str) -> tuple[Line, KnownVisit]:
+        """The visit that has this id or reference, and its line. An unknown one gets the room's own."""
+        await self._report_observed(line for line in self if line.observer.has_unsent)
+        visit = await identify(typed, self.storage.recall, self._search)
+        with contextlib.suppress(ConfigError):  # the app no longer has this key
+            if visit.key:
+                return self.get(visit.key), visit
+        return await self._line_of(visit.id), visit
 
-    async def release(self, visit_id: str, units: int) -> None:
+    async def inside(self, most: int) -> list[VisitStatus]:
+        found = await self.own.inside(most)
+        for key, (figures, _) in (await self._listed()).items():
+            if figures.active and len(found) < most:
+                with contextlib.suppress(ConfigError):
+                    found += await self.get(key).inside(most - len(found))
+        return sorted(found, key=lambda it: it.admitted_at or 0)
+
+    async def change_visit(
+        self, typed: str, act: Callable[[Desk, KnownVisit], Awaitable[tuple[VisitStatus, Change | None]]]
+    ) -> VisitStatus:
+        """The room's log gets the entry too, since it outlasts the line of a key."""
+        line, visit = await self.find(typed)
+        status, change = await act(line.desk, visit)
+        if change and line is not self.own:
+            with contextlib.suppress(StoreUnavailableError):  # the change was made, so this is no failure
+                await self.own.client.configure(lambda it: it.logged(change))
+        return status
+
+    async def release(self, typed: str, units: int) -> None:
         checked_units(units)
         try:
-            await (await self.find(visit_id)).release(visit_id, units=units)
+            id = typed if is_visit_id(typed) else (await self.find(typed))[1].id
+            if is_visit_id(id):
+                await (await self._line_of(id)).release(id, units=units)
         except StoreUnavailableError:
-            if key := next((it for it in self.by_key if tag_of(it) == visit_id[:TAG]), None):
-                await self.get(key).release(visit_id, units=units)
+            if key := next((it for it in self.by_key if tag_of(it) == typed[:TAG]), None):
+                await self.get(key).release(typed, units=units)
             else:
-                self._releases.append((visit_id, units))
+                self.storage.releases.append((typed, units))
 
     # Behind the requests
 
@@ -163,8 +183,11 @@ class Lines:
             await asyncio.gather(*(client.sync() for client in due[start : start + AT_ONCE]))
         await self._report_observed(line for line in self if line.observer.has_unsent)
         await self._publish()
-        for _ in range(0 if own.offline else len(self._releases)):
-            await self.release(*self._releases.popleft())
+        for _ in range(0 if own.offline else len(self.storage.releases)):
+            try:
+                await self.release(*self.storage.releases.popleft())
+            except ConfigError as error:
+                logger.error("A release from the outage was not carried out: %s", error)
 
     async def tidy(self) -> None:
         """Forget the lines that this worker has not used for long, and remove those that no worker has."""
@@ -229,9 +252,29 @@ class Lines:
         for event in events_in(line.name, call, reply, line.client.passes):
             self._listeners.tell(event)
 
+    async def _search(self, reference: str) -> list[KnownVisit]:
+        ids = [LineId(self.config.name, key) for key in await self._listed()] or [self.own.id]
+        found = []
+        for start in range(0, len(ids), AT_ONCE):
+            searches = (search(self.storage, id, reference) for id in ids[start : start + AT_ONCE])
+            found += [visit for visits in await asyncio.gather(*searches) for visit in visits]
+        return found
+
+    async def _line_of(self, visit_id: str) -> Line:
+        """The line of a visit, else the room's own. If the id names no line, those in use are asked."""
+        if not self.config.key or not is_visit_id(visit_id):
+            return self.own
+        await self._publish()
+        if (key := await self._directory.key_of(visit_id[:TAG])) and await self._knows(key, visit_id):
+            return self.get(key)
+        for key, (figures, _) in (await self._listed()).items():
+            if (figures.active or figures.waiting or figures.away) and await self._knows(key, visit_id):
+                return self.get(key)
+        return self.own
+
     async def _knows(self, key: str, visit_id: str) -> bool:
         try:
-            return (await self.get(key).lookup(visit_id)).state != "unknown"
+            return (await self.get(key).desk.standing(visit_id)).state != "unknown"
         except ConfigError:  # the app no longer has this key
             return False
 

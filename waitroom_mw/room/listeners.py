@@ -14,7 +14,7 @@ from waitroom_mw.runtime.tasks import call, spawn
 logger = logging.getLogger("waitroom_mw")
 
 BACKLOG = 10_000
-_ENDINGS = {Reason.COMPLETED: events.Completed, Reason.LEFT: events.Left}
+_ENDINGS = {Reason.COMPLETED: events.Completed, Reason.LEFT: events.Left, Reason.REMOVED: events.Left}
 
 
 class Subscription:

@@ -7,6 +7,8 @@ from waitroom_mw.events import Event
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.settings import Settings
+from waitroom_mw.room.desk import LISTED, Desk
+from waitroom_mw.room.known import Recall
 from waitroom_mw.room.line import Line
 from waitroom_mw.room.lines import Lines
 from waitroom_mw.room.listeners import Listeners, Subscription
@@ -120,9 +122,16 @@ class Room:
         """End every place and every pass. Old tickets gain nothing."""
         await self.lines.reset()
 
+    # One visit. Wherever its id is taken, so is its reference, in any case and spacing.
+
     async def lookup(self, visit_id: str) -> VisitStatus:
-        """Say where a visit stands."""
-        return await (await self.lines.find(visit_id)).lookup(visit_id)
+        """Say where a visit stands. A reference that two visits share raises ConfigError."""
+        line, visit = await self.lines.find(visit_id)
+        return await line.desk.lookup(visit)
+
+    async def inside(self, most: int = LISTED) -> list[VisitStatus]:
+        """List up to `most` of the visitors who are inside, in the order of their admission."""
+        return await self.lines.inside(most)
 
     async def release(self, visit_id: str | None, *, units: int = 1) -> None:
         """Complete a visit from outside its own requests, such as a payment's webhook.
@@ -133,5 +142,13 @@ class Room:
         await self.lines.release(visit_id or "", units)
 
     async def end_visit(self, visit_id: str) -> VisitStatus:
-        """Like `release`, but it says what became of the visit, and raises in an outage."""
-        return await (await self.lines.find(visit_id)).end_visit(visit_id)
+        """End a visit as an operator. It is no purchase, and the visitor is told that the shop ended it."""
+        return await self.lines.change_visit(visit_id, Desk.end)
+
+    async def move_to_front(self, visit_id: str) -> VisitStatus:
+        """Put a waiter, present or away, ahead of all but lapsed holders and those who were moved before."""
+        return await self.lines.change_visit(visit_id, Desk.move_to_front)
+
+    def recall_with(self, recall: Recall) -> None:
+        """For a feature that remembers visits: have it asked for a reference before the line is searched."""
+        self.lines.storage.recall = recall

@@ -121,8 +121,22 @@ def _lowest_ceiling(line: LineClient) -> tuple[int, Ceiling]:
 @dataclass(frozen=True, kw_only=True)
 class VisitStatus:
     id: str
-    state: Literal["present", "away", "inside", "lapsed", "completed", "left", "unknown"]
+    state: Literal[
+        "present", "away", "inside", "lapsed", "completed", "left", "removed", "expired", "unknown"
+    ]
     position: int | None = None
     """Of a present visitor."""
     expires_in: float | None = None
     """Seconds to the end of `max_stay`, for one who is inside."""
+    reference: str | None = None
+    room: str | None = None
+    """The room's name, or for the line of a key `room.key`."""
+    joined_at: float | None = None
+    """Seconds since the Unix epoch, where that is known."""
+    admitted_at: float | None = None
+    """The same, for one who is inside or has lapsed."""
+
+    def as_json(self) -> dict[str, Any]:
+        """An unknown visit has only the members that it had in release 0.1.0."""
+        members = list(vars(self).items())
+        return dict(members[:4] if self.state == "unknown" else members)

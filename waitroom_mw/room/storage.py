@@ -1,12 +1,18 @@
 """Where one room keeps its lines and its features' tables: in Redis, or in this process."""
 
+from collections import deque
+
+from waitroom_mw.queue.finding import EmbeddedFinder, Finder, RedisFinder
 from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.machine import Machine
 from waitroom_mw.queue.stores import EmbeddedStore, RedisStore, Store
+from waitroom_mw.room.known import Recall, recall_nothing
 from waitroom_mw.room.traffic import Traffic
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.table import Table
+
+RELEASES = 10_000
 
 
 class Storage:
@@ -15,6 +21,9 @@ class Storage:
         self.breaker = Breaker(backend.redis, f"room {room!r}") if backend.redis else None
         self.traffic: Traffic | None = None
         """None until a feature asks for it, since measuring costs each request a little."""
+        self.recall: Recall = recall_nothing
+        self.releases: deque[tuple[str, int]] = deque(maxlen=RELEASES)
+        """The visits, each with its units, that were released in an outage and could not be found."""
         self._room = room
         self._machines: dict[LineId, Machine] = {}
         self._tables: dict[str, Table] = {}
@@ -23,6 +32,11 @@ class Storage:
         if self.breaker:
             return RedisStore(self.backend, self.breaker, line)
         return EmbeddedStore(self.backend.clock, self._machines, line)
+
+    def finder(self, line: LineId) -> Finder:
+        if self.breaker:
+            return RedisFinder(self.backend, self.breaker, line)
+        return EmbeddedFinder(self._machines, line)
 
     def table(self, name: str) -> Table:
         if name not in self._tables:

@@ -94,7 +94,7 @@ class OnePerAccount(SaleFeature):
             async with locked(table, row) as mine:
                 old = _ticket(await table.get(row))
                 # This worker may not have heard yet that another device has taken this pass over.
-                if mine and (await line.lookup(ticket.id)).state == "inside":
+                if mine and (await line.locate(ticket.id, 0)).state == "inside":
                     if old and old.id != ticket.id:
                         await self.host.dismiss(line, old)
                     await table.put(row, json.dumps(ticket), KEPT)

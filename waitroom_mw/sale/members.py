@@ -63,6 +63,8 @@ class Members(SaleFeature):
                 behind = dict(zip(skips, found, strict=True))
                 lane, given = lane.extend(len(ids), self._others, behind, line.latest_order)
                 if await table.put(line.name, json.dumps([*lane, ids[0]]), KEPT, expect=text):
+                    with contextlib.suppress(StoreUnavailableError):
+                        await line.note_rank(lane.tail)
                     return given
         return [0] * len(ids)
 

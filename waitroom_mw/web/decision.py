@@ -106,7 +106,8 @@ async def _ask_the_line(route: Route, visitor: Visitor) -> Admit | Refuse | Noti
             COMPLETE_ON_FOR if visitor.wants_html else RECEIPT_FOR
         ):
             return Refuse(answer)  # it may be the payment again, by a double click or a reload
-    if answer.live or speculative or visitor.method == "WEBSOCKET":
+    # One whose visit an operator has ended gets no new one by a mere request: they must ask to join.
+    if answer.live or speculative or visitor.method == "WEBSOCKET" or answer.reason == "removed":
         return Refuse(answer)
     return await _welcome(guard, visitor, answer)
 

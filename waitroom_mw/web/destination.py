@@ -106,5 +106,5 @@ def _updated(destination: Destination, request: Request, answer: Answer) -> Dest
 
 
 def _reason(answer: Answer) -> str | None:
-    """That the visitor left is not carried along, since it stops being true when they join."""
-    return None if answer.reason == "left" else answer.reason
+    """That the visitor left or was removed is not carried along: it stops being true when they join."""
+    return None if answer.reason in ("left", "removed") else answer.reason

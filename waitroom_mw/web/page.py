@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from waitroom_mw.display.languages import DEFAULT, Languages
 from waitroom_mw.display.templating import environment
+from waitroom_mw.queue.ids import reference_of
 from waitroom_mw.room.options import RoomConfig
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
@@ -26,7 +27,7 @@ OURS = "waitroom/wait.html"
 _SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening")
 _BLANKS = (
     "nonce", "base_url", "position", "eta", "countdown", "message", "next", "query", "refresh", "data",
-    "fragments", "login_url", "title",
+    "fragments", "login_url", "title", "reference",
 )  # fmt: skip
 SHAPES = 256
 POLICY = (
@@ -45,6 +46,7 @@ class _Shape(NamedTuple):
     reason: str | None
     has_message: bool
     has_login: bool
+    has_reference: bool
     form: str | None
     looping: bool
     still: bool
@@ -69,6 +71,7 @@ class Page:
             self._template = _load(source)
             self._prerendered = None if source else functools.lru_cache(SHAPES)(self._prerender)
             sample = {"status": "wait", "room": "", "position": 1, "waiting": 1, "eta": None, "ttl": 1}
+            sample["reference"] = "K7M2-9QXA"
             self._render(
                 sample, Destination("/"), 0, DEFAULT, "/", None, ""
             )  # finds mistakes, and reads every file
@@ -91,8 +94,14 @@ class Page:
         return self._render(answer, destination, order, language, base_url, visitor.line.title, fragments)
 
     def notice(self, notice: Notice, visitor: Visitor) -> Response:
+        reference = reference_of(visitor.ticket.id) if visitor.ticket else ""
         return self._render_notice(
-            self._notice, notice, visitor, title=visitor.line.title, base_url=visitor.endpoint_url("")
+            self._notice,
+            notice,
+            visitor,
+            reference,
+            title=visitor.line.title,
+            base_url=visitor.endpoint_url(""),
         )
 
     def not_found(self, request: Request) -> Response:
@@ -106,7 +115,7 @@ class Page:
             link=True,
             status=404,
         )
-        return self._render_notice(self._not_found, notice, request, title=self._title, css=css)
+        return self._render_notice(self._not_found, notice, request, "", title=self._title, css=css)
 
     def reword(self, name: str, instead: str) -> None:
         """Use one text in place of another, for a feature under which the first would mislead."""
@@ -127,7 +136,7 @@ class Page:
     ) -> tuple[bytes, list[Header]]:
         state, position, nonce = _state(answer, destination), answer.get("position"), token_hex(12)
         text, (query, for_script) = self.languages.texts[language], _forms_of(destination)
-        has = "message" in answer, "login_url" in answer
+        has = "message" in answer, "login_url" in answer, "reference" in answer
         shape = _Shape(
             language,
             state,
@@ -145,6 +154,7 @@ class Page:
             "countdown": _countdown(answer["opens_in"]) if state == "early" else "",
             "message": answer.get("message", ""),
             "login_url": answer.get("login_url", ""),
+            "reference": answer.get("reference", ""),
             "next": destination.next,
             "query": query,
             "refresh": _refresh(answer.get("ttl", 0), state, destination, f"{base_url}wait?{query}"),
@@ -171,10 +181,11 @@ class Page:
         return Prerendered(functools.partial(self._html, shape), _BLANKS)
 
     def _render_notice(
-        self, template: jinja2.Template, notice: Notice, request: Request, **values: object
+        self, template: jinja2.Template, notice: Notice, request: Request, reference: str, **values: object
     ) -> Response:
         language, nonce = self.languages.choose(request.headers), token_hex(12)
         values |= {"notice": notice, "lang": language, "text": self.languages.texts[language], "nonce": nonce}
+        values |= {"reference": reference, "has_reference": bool(reference)}
         headers = [*self._headers(language, nonce), NO_STORE, *notice.headers]
         return Response(notice.status, template.render(self._look, **values).encode(), headers)
 
@@ -224,7 +235,7 @@ def _state(answer: Mapping[str, Any], destination: Destination) -> str:
 
 def _reason(answer: Mapping[str, Any], destination: Destination, state: str) -> str | None:
     if state == "out" and answer.get("reason") == "left":
-        return "left"
+        return "removed" if "removed" in answer else "left"
     return None if destination.form == "repeated" else destination.reason
 
 

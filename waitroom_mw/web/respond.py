@@ -7,6 +7,7 @@ from typing import Any
 from starlette.responses import StreamingResponse
 from starlette.types import ASGIApp, Message, Send
 
+from waitroom_mw.queue.ids import reference_of
 from waitroom_mw.queue.protocol import End, Extend, Reason
 from waitroom_mw.room import Line
 from waitroom_mw.runtime.caching import RESPONSE_STARTS, private
@@ -21,6 +22,11 @@ from waitroom_mw.web.visit import SCOPE_KEY
 
 LONG_RESPONSE = 0.5  # seconds from which a response's end is activity of its own
 _NUMBERS = frozenset({"position", "waiting", "eta", "expires_in"})
+# A client that knows only the first four reasons does the right thing with each of these.
+_FINER_REASONS = {
+    "timed_out": {"reason": "expired", "timed_out": True},
+    "removed": {"reason": "left", "removed": True},
+}
 _CORS = [
     (b"access-control-allow-credentials", b"true"),
     (b"access-control-expose-headers", b"Retry-After, Waitroom-Status"),
@@ -82,11 +88,9 @@ def _members(answer: Answer, visitor: Visitor) -> dict[str, Any]:
         if message and answer.status != "pass":
             members.setdefault("message", message)
     if answer.reason:
-        members |= (
-            {"reason": "expired", "timed_out": True}
-            if answer.reason == "timed_out"
-            else {"reason": answer.reason}
-        )
+        members |= _FINER_REASONS.get(answer.reason) or {"reason": answer.reason}
+    if answer.ticket:
+        members["reference"] = reference_of(answer.ticket.id)
     return members
 
 
@@ -105,14 +109,14 @@ def _plain_json(answer: Answer, line: Line) -> str | None:
     """Nearly every heartbeat and poll has only numbers to say, which need no JSON encoder."""
     status = answer.status
     plain = status == "pass" or (status == "wait" and not line.client.document.message)
-    if not (plain and answer.ttl) or answer.issued or answer.reason:
+    if not (plain and answer.ttl and answer.ticket) or answer.issued or answer.reason:
         return None
     text = f'{{"status":"{status}","room":"{line.name}"'
     for name, value in answer.fields.items():
         if name not in _NUMBERS:
             return None
         text += f',"{name}":{"null" if value is None else value}'
-    return f'{text},"ttl":{answer.ttl}}}'
+    return f'{text},"ttl":{answer.ttl},"reference":"{reference_of(answer.ticket.id)}"}}'
 
 
 def _refusal(refuse: Refuse, guard: Guard, visitor: Visitor) -> Response:

@@ -29,7 +29,7 @@ class Answer:
     live: bool = False
     """Whether the ticket has a place or a pass."""
     reason: str | None = None
-    """Why an earlier ticket ended: expired, timed_out, completed, left or reset."""
+    """Why an earlier ticket ended: expired, timed_out, completed, left, removed or reset."""
     ended_ago: float = 0
     cookies: Sequence[Header] = ()
     issued: str | None = None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from urllib.parse import quote, unquote
 
+from waitroom_mw.queue.ids import reference_of
 from waitroom_mw.queue.protocol import End, Extend, Reason
 from waitroom_mw.room.line import checked_units
 from waitroom_mw.runtime.cookies import Header
@@ -41,6 +42,11 @@ class Visit:
 
     def __repr__(self) -> str:
         return f"Visit(id={self.id!r}, room={self.room!r})"
+
+    @property
+    def reference(self) -> str | None:
+        """The visit's name for people, such as K7M2-9QXA, as the wait page showed it. It lets nobody in."""
+        return reference_of(self.id) if self.id else None
 
     @property
     def referer(self) -> str | None:

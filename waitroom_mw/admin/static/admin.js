@@ -24,8 +24,33 @@
     }
   }
 
+  const STANDINGS = {
+    present: "is in line",
+    away: "is away, and keeps their place for now",
+    inside: "is inside",
+    lapsed: "fell silent inside, and goes to the front on their return",
+    completed: "has completed their visit",
+    left: "has left",
+    removed: "had their visit ended by an operator",
+    expired: "no longer has a place or a pass",
+  };
+  const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+
+  function describeVisit({ id, reference, room, state, position, expires_in, joined_at, admitted_at }) {
+    if (state === "unknown") throw new Error(`No visit is known as "${id}". It may be mistyped, or long over.`);
+    const lines = [
+      `${reference} ${STANDINGS[state]}${position ? `, at position ${position.toLocaleString("en")}` : ""}.`,
+      `Joined: ${joined_at ? moment(joined_at) : "not recorded"}`,
+      admitted_at && `Admitted: ${moment(admitted_at)}`,
+      expires_in && `Time left: ${Math.round(expires_in)} s`,
+      `Visit ${id} in ${room}`,
+    ];
+    return lines.filter(Boolean).join("\n");
+  }
+
   function describe(answer) {
     if ("settings" in answer) return "Done.";
+    if ("id" in answer && "state" in answer) return describeVisit(answer);
     const known = Object.entries(answer).filter(([, value]) => value !== null);
     return known.map(([name, value]) => `${name}: ${value}`).join("\n");
   }
@@ -52,7 +77,15 @@
     }
   }
 
+  // A click on the list of those inside.
+  function lookUp(button) {
+    const form = button.closest(".desk").querySelector("form");
+    form.elements.id.value = button.dataset.visit;
+    call(form.querySelector("button"));
+  }
+
   document.addEventListener("click", (event) => {
+    if (event.target.dataset?.visit) return lookUp(event.target);
     if (!event.target.dataset?.call) return;
     event.preventDefault();
     call(event.target);

@@ -118,7 +118,12 @@
     Object.assign(byId("reason"), { textContent: text[`reason_${reason}`] ?? "", hidden: !reason });
   }
 
-  const reasonOf = (answer) => (answer.timed_out ? "timed_out" : answer.reason);
+  function showReference({ reference = "" }) {
+    if (byId("reference").textContent !== reference) byId("reference").textContent = reference; // it may be selected
+    byId("reference-line").hidden = !reference;
+  }
+
+  const reasonOf = (answer) => (answer.timed_out ? "timed_out" : answer.removed ? "removed" : answer.reason);
   const join = () => void waitroom.join().catch(() => {}); // the client tries again by itself
 
   async function ask(endpoint, method) {
@@ -172,7 +177,7 @@
 
   function showAnswer(answer) {
     lastAnswer = answer;
-    if (byId("reason").textContent === text.reason_left) showReason(null);
+    if ([text.reason_left, text.reason_removed].includes(byId("reason").textContent)) showReason(null);
     if (answer.reason && answer.reason !== "left" && destination.form !== "repeated") showReason(reasonOf(answer));
     Object.assign(byId("login"), { href: answer.login_url ?? "", hidden: !answer.login_url });
     showLine(answer);
@@ -189,6 +194,7 @@
   waitroom.on("error", () => (byId("offline").hidden = false));
   waitroom.on("answer", (answer) => {
     byId("offline").hidden = byId("asleep").hidden = true;
+    showReference(answer);
     if (answer.status === "none") showNoTicket(answer);
     else showAnswer(answer);
   });

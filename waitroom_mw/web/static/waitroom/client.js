@@ -94,7 +94,8 @@ function createClient(base, mayUseWorker) {
   function accept({ ticket, ...answer }, action = null) {
     tickets.keep(ticket);
     const before = client.state?.status;
-    const next = NEXT[answer.status];
+    // One who keeps a place in a closed room polls, since a join would replace a ticket that has been ended.
+    const next = answer.status === "closed" && answer.reference ? "poll" : NEXT[answer.status];
     Object.assign(client, { state: answer, lastAction: action, error: null });
     client.hadTicket ||= Boolean(next) && ["alive", "poll"].includes(action);
     if (!IN_LINE.includes(answer.status)) client.progress = null;

@@ -49,7 +49,7 @@ function holdForm({ form, submitter, url, ofEarlierVisit, send }, client, setup,
     const answer = await followLine(client, action, (gone) => active && mayRejoin(gone));
     if (!active) return;
     if (answer.status === "pass" || !answer.reason) return go();
-    question = answer.reason === "left" ? "visit_moved" : "visit_complete";
+    question = answer.removed ? "reason_removed" : answer.reason === "left" ? "visit_moved" : "visit_complete";
     update();
   }
 

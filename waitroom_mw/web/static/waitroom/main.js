@@ -28,7 +28,7 @@ function main() {
 
 function watchPage(client, base) {
   const setup = loadSetup(client, base);
-  const notices = createNotices(setup);
+  const notices = createNotices(client, setup);
   guardForms(client, setup, notices);
   tellOfVisit(client, setup, notices);
 }

@@ -10,13 +10,13 @@ const BUTTON_STYLE =
 
 // A notice is {text, buttons, form}, where `buttons` maps the names of texts to what they do.
 // There is one about a form and one about the visit, and the first hides the second.
-function createNotices(setup) {
+function createNotices(client, setup) {
   const notices = { form: null, visit: null };
-  const [spacer, bar, words, row] = Array.from({ length: 4 }, () => document.createElement("div"));
+  const [spacer, bar, words, reference, row] = Array.from({ length: 5 }, () => document.createElement("div"));
   bar.className = "waitroom-notice";
   bar.style.cssText = BAR_STYLE;
   words.setAttribute("role", "status");
-  bar.append(words, row);
+  bar.append(words, reference, row);
   // The page moves down by the bar's height, so that the bar never puts a Pay button out of reach.
   spacer.append(bar);
   const makeRoom = () => (spacer.style.height = `${bar.offsetHeight}px`);
@@ -42,6 +42,8 @@ function createNotices(setup) {
     bar.lang = setup.language();
     // What has not changed is left alone, so that the focus stays and a screen reader keeps quiet.
     if (words.textContent !== text) words.textContent = text;
+    const own = client.state?.reference ? `${setup.text("reference")} ${client.state.reference}` : "";
+    if (reference.textContent !== own) reference.textContent = own;
     const names = Object.keys(buttons);
     if (row.dataset.names !== `${bar.lang} ${names}`) row.replaceChildren(...names.map(button));
     row.dataset.names = `${bar.lang} ${names}`;

@@ -7,11 +7,12 @@ function tellOfVisit(client, setup, notices) {
   let timer;
 
   function textName() {
-    const { status, reason, timed_out, expires_in } = client.state ?? {};
+    const { status, reason, timed_out, removed, expires_in } = client.state ?? {};
     if (status === "pass") return setup.wantsExpiryNotice() && expires_in <= NOTICE_BEFORE ? "time_short" : null;
     // An open page, with the ticket of some earlier visit, has nothing to tell.
     if (status !== "none" || !(client.givenTicket || client.hadTicket)) return null;
     if (timed_out) return "reason_timed_out";
+    if (removed) return "reason_removed";
     if (reason === "left") return client.lastAction === "leave" ? null : "visit_moved";
     return reason || client.hadTicket ? null : "no_cookie";
   }

@@ -29,7 +29,8 @@ async function followLine(client, action, mayRejoin) {
 
 const endedByVisitor = ({ reason }) => reason === "left" || reason === "completed";
 const isCompleted = (answer) => answer?.status === "none" && answer.reason === "completed";
-const endedError = ({ reason }) => new Error(reason ? `The visit ended: ${reason}` : "Cookies are blocked");
+const endedError = ({ reason, removed }) =>
+  new Error(reason ? `The visit ended: ${removed ? "removed" : reason}` : "Cookies are blocked");
 
 async function waitForTurn(client) {
   const answer = await followLine(client, "join", (gone) => !endedByVisitor(gone));
@@ -65,7 +66,7 @@ function createGuardedFetch(client) {
         return response;
       }
       const answer = client.accept(await response.json());
-      if (writes && isCompleted(answer) && !startsAnew) throw endedError(answer);
+      if (answer.removed || (writes && isCompleted(answer) && !startsAnew)) throw endedError(answer);
       await waitForTurn(client);
     }
   };
