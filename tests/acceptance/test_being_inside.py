@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
@@ -95,7 +97,7 @@ def test_completion_frees_the_slot_and_shows_the_receipt(open_shop):
 
     buyer.cookies = spent
     shop.clock.advance(1)
-    assert buyer.poll() == {"status": "none", "room": "default", "reason": "completed"}
+    assert buyer.poll() == {"status": "none", "room": "default", "reason": "completed", "reference": ANY}
     assert not buyer.enters()
 
 
@@ -181,9 +183,15 @@ def test_only_a_holder_is_told_that_time_ran_out(open_shop):
     shop = open_shop()
     holder, waiter = shop.joined(2)
     shop.clock.advance(300)
-    assert holder.alive() == {"status": "none", "room": "default", "reason": "expired", "timed_out": True}
+    assert holder.alive() == {
+        "status": "none",
+        "room": "default",
+        "reason": "expired",
+        "timed_out": True,
+        "reference": ANY,
+    }
     assert holder.join()["timed_out"]
-    assert waiter.poll() == {"status": "none", "room": "default", "reason": "expired"}
+    assert waiter.poll() == {"status": "none", "room": "default", "reason": "expired", "reference": ANY}
 
 
 @pytest.mark.parametrize("waits", [True, False])

@@ -80,12 +80,12 @@ def test_a_caller_is_found_in_every_state(open_shop):
 
 def test_a_members_rank_is_not_shown_as_a_time(open_shop):
     shop = open_shop(features=[Members(lambda request: "member" in request.cookies, others=0.5)])
-    shop.joined(4)
+    shop.joined(6)
     shop.clock.advance(2)
     for member in (shop.visitor(), shop.visitor()):
         member.cookies["member"] = "1"
         member.first = member.join()
-    assert (look_up(shop, member).position, look_up(shop, member).joined_at) == (3, None)
+    assert (look_up(shop, member).position, look_up(shop, member).joined_at) == (4, None)
 
 
 def test_a_long_line_is_searched_while_the_loop_goes_on(open_shop, monkeypatch):

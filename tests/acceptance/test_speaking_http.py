@@ -1,4 +1,5 @@
 import logging
+from unittest.mock import ANY
 
 import pytest
 from starlette.responses import Response
@@ -29,7 +30,7 @@ def test_a_refusal_stays_at_its_url_and_spares_the_app(busy):
     assert answer.pop("ticket") == response.cookies["waitroom_default"]
     assert answer == {
         "status": "wait", "room": "default", "position": 1, "waiting": 1, "eta": None, "ttl": 1,
-        "poll_url": "/_waitroom/default/poll",
+        "poll_url": "/_waitroom/default/poll", "reference": ANY,
     }  # fmt: skip
     assert busy.visitor().get("/").json()["payments"] == []
 

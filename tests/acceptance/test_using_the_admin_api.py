@@ -90,7 +90,7 @@ def test_the_api_steers(shop_with_admin):
     assert shop.admin("POST", "announce", json={"message": "Hello"}).json()["message"] == "Hello"
     visit = "visits/" + holder.first["ticket"].split(".")[1]
     assert shop.admin("GET", visit).json()["state"] == "inside"
-    assert shop.admin("DELETE", visit).json()["state"] == "completed"
+    assert shop.admin("DELETE", visit).json()["state"] == "removed"
     assert shop.admin("POST", "reset").json()["changes"][-1]["what"] == "reset"
     assert waiter.poll()["reason"] == "reset"
 

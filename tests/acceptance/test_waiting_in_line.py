@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 
 from tests.conftest import on_embedded
@@ -76,7 +78,7 @@ def test_the_page_says_why_a_visitor_starts_again(open_shop):
     shop.visitor().get("/checkout/hold?seconds=600")
     late = shop.joined()
     shop.clock.advance(61)
-    assert late.poll() == {"status": "none", "room": "default", "reason": "expired"}
+    assert late.poll() == {"status": "none", "room": "default", "reason": "expired", "reference": ANY}
     assert 'role="alert">Your earlier place or visit expired' in late.get(headers=HTML).text
 
 
@@ -124,7 +126,11 @@ def test_the_estimate_is_unknown_until_it_is_measured(open_shop):
 def test_leaving_ends_the_ticket(open_shop):
     shop = open_shop()
     _, leaver, behind = shop.joined(3)
-    assert leaver.leave() == leaver.poll() == {"status": "none", "room": "default", "reason": "left"}
+    assert (
+        leaver.leave()
+        == leaver.poll()
+        == {"status": "none", "room": "default", "reason": "left", "reference": ANY}
+    )
     assert behind.poll()["position"] == 1
     assert leaver.join()["position"] == 2
 

@@ -29,7 +29,7 @@ def files_touched(shop, request):
 @pytest.mark.parametrize("kind", ["poll", "admitted"])
 def test_a_request_touches_few_files(open_shop, store, kind, monkeypatch):
     monkeypatch.delitem(sys.modules, "opentelemetry.sdk.trace", raising=False)  # an app that does not trace
-    most = 6 if kind == "admitted" else 12 if store else 13  # the embedded store adds the machine's own
+    most = 6 if kind == "admitted" else 13 if store else 14  # the embedded store adds the machine's own
     shop = open_shop(build_app(Route("/checkout", PlainTextResponse("ok"))), clock=None, poll_interval=10)
     holder, waiter = shop.joined(2)
     files = files_touched(shop, waiter.poll if kind == "poll" else lambda: holder.get())

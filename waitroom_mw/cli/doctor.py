@@ -138,7 +138,7 @@ def _visit(url: str, url_prefix: str) -> Iterator[Finding]:
         yield bool(room), f"the ticket's cookie is {'set' if room else 'missing'}", "a proxy drops it"
         if room:
             leave = f"{ours}/{room[1]}/leave"
-            answers = [fetch("POST", leave, {"Waitroom-Ticket": ticket}) for ticket in tickets]
+            answers = [fetch("POST", leave, {"Waitroom-Ticket": ticket}) for ticket in tickets if ticket]
             works = all(b'"reason":"left"' in answer.body for answer in answers)
             fix = f"route {url_prefix} to the app, and give all workers one store and one secret"
             verb = "knows" if works else "does not know"

@@ -75,8 +75,7 @@ class Document:
 
     def ranked(self, operations: Sequence[Operation]) -> Sequence[Operation]:
         """The operations, with each moved visit's rank in place of its ticket's."""
-        if not (moved := self.moved):
-            return operations
+        moved = self.moved
         return [
             it._replace(rank=moved[it.id]) if it.id in moved and isinstance(it, Ask | Move | Peek) else it
             for it in operations

@@ -124,9 +124,8 @@ class Exchange:
             if unsaved or edit or reset:
                 saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
             applied = self.document if document is self.own else self.applied(document)
-            reply = await self._call(
-                applied, revision, engaged, [*saving, *document.ranked(operations)], attempt, more_to_come
-            )
+            ranked = document.ranked(operations) if document.moved else operations
+            reply = await self._call(applied, revision, engaged, [*saving, *ranked], attempt, more_to_come)
             if reply.results is not None:
                 overtaken = reply.snapshot.revision != self._view.snapshot.revision
                 if reply.snapshot.revision != self._revision and not overtaken:
