@@ -15,6 +15,7 @@ from tests.support.processes import ROOT, Process, eventually, free_port, progra
 from tests.support.shop import READ_TOKEN, TOKEN, Visitor, build_app
 from waitroom_mw import Room, WaitingRoomMiddleware
 from waitroom_mw.admin import Admin
+from waitroom_mw.sale import Stock
 from waitroom_mw.testing import ManualClock
 
 DASHBOARD = json.loads(files("waitroom_mw.admin").joinpath("grafana.json").read_text())
@@ -31,7 +32,7 @@ def app():
         Room("sale", paths=["/checkout"], capacity=2),
         Room("trial", paths=["/trial"], capacity=2, observe=True),
     ]
-    features = [Admin(token=TOKEN, read_token=READ_TOKEN)]
+    features = [Admin(token=TOKEN, read_token=READ_TOKEN), Stock(100, rooms=["sale"])]
     return WaitingRoomMiddleware(build_app(), rooms=rooms, features=features, clock=ManualClock())
 
 

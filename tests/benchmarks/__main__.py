@@ -12,7 +12,19 @@ from pathlib import Path
 from tests.benchmarks.harness import LOAD_CORE, Bench
 from tests.support.processes import RedisServer
 
-SUITES = ("room", "features", "scale", "soak", "sessions", "adaptive", "sale", "crowd", "gateway", "django")
+SUITES = (
+    "room",
+    "features",
+    "scale",
+    "soak",
+    "sessions",
+    "adaptive",
+    "sale",
+    "crowd",
+    "gateway",
+    "django",
+    "chances",
+)
 MODULES = {"django": "django_sessions"}  # where a suite's file has another name
 
 parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.conftest import on_embedded
 from tests.support.mail import Mailbox
 from waitroom_mw.mail import Mail
-from waitroom_mw.sale import Opening
+from waitroom_mw.sale import Opening, Stock
 
 pytestmark = on_embedded
 
@@ -78,6 +78,24 @@ def test_it_shows_a_message_a_pause_and_a_closing(sleeper):
     assert not it.polls
     it.look(status="closed", message="Sold out", spread=1e9)
     expect(it.page.get_by_role("heading", level=1)).to_have_text("We are closed")
+
+
+def test_a_stock_promises_no_turn_and_its_end_is_heard_from_the_real_board(sleeper):
+    it = sleeper(features=[Stock(1500)])
+    it.shows("stock", "1,500 left in stock.")
+    it.page.evaluate("waitroom.resume({...waitroom.state, chance: 'unlikely'})")
+    it.look(flow=0.5, left=1400)
+    it.shows("stock", "1,400 left in stock. We will probably sell out before your turn.")
+    it.shows("eta", "Only if stock lasts")
+    assert it.page.evaluate("latest.eta") is None
+    it.look(stock=5000, left=4900, spread=100)
+    it.shows("stock", "4,900")
+    assert it.page.evaluate("latest.ttl") <= 100
+
+    it.page.unroute("**/board")
+    it.room.set(stock=0)
+    it.look()
+    expect(it.page.get_by_role("heading", level=1)).to_have_text("Sold out")
 
 
 def test_a_line_that_speeds_up_is_polled_early(sleeper):

@@ -25,6 +25,8 @@ async def perform(
             await room.resume()
         case "POST", ["admit-everyone"]:
             await room.admit_everyone()
+        case "POST", ["stock"]:
+            await room.add_stock(fields.get("units", 0))
         case "POST", ["reset"]:
             await room.reset()
         case "POST", ["close" | "announce" as call]:

@@ -9,12 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from waitroom_mw.room import Mode, Status
+from waitroom_mw.room.status import Ceiling
 from waitroom_mw.room.traffic import BOUNDS, Counts
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _GAUGES = {
     "active": ("active", "Passes that hold a slot"),
     "capacity": ("capacity", "Slots"),
+    "stock_left": ("left", "Units that are left"),
     "waiting": ("waiting", "Present visitors in line"),
     "away": ("away", "Places of visitors who are away"),
     "estimated_wait_seconds": ("eta", "For a visitor who joins now"),
@@ -68,6 +70,9 @@ class Metrics(Collector):
             yield counter
 
         modes = GaugeMetricFamily("waitroom_mode", "1 for the mode in force", labels=["room", "mode"])
+        ceilings = GaugeMetricFamily(
+            "waitroom_ceiling", "1 for what sets the capacity", labels=["room", "ceiling"]
+        )
         errors = CounterMetricFamily("waitroom_app_errors", "5xx on protected paths", labels=["room"])
         latency = HistogramMetricFamily(
             "waitroom_app_latency_seconds", "Of the other answers", labels=["room"]
@@ -75,13 +80,15 @@ class Metrics(Collector):
         for status, counts in self._rooms:
             for mode in (*get_args(Mode), "early"):
                 modes.add_metric([status.room, mode], status.mode == mode)
+            for ceiling in get_args(Ceiling):
+                ceilings.add_metric([status.room, ceiling], status.ceiling == ceiling)
             errors.add_metric([status.room], counts["errors"])
             *below, total = accumulate(counts[str(number)] for number in range(len(BOUNDS) + 1))
             buckets = [
                 (f"{bound:g}", it) for bound, it in zip(BOUNDS, below, strict=True) if bound in _EXPORTED
             ]
             latency.add_metric([status.room], [*buckets, ("+Inf", total)], counts["microseconds"] / 1e6)
-        yield from (modes, errors, latency)
+        yield from (modes, ceilings, errors, latency)
 
 
 def _gauges(fields: Mapping[str, tuple[str, str]], rooms: Mapping[str, object]) -> Iterator[Metric]:

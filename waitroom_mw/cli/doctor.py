@@ -86,6 +86,8 @@ def _rooms(target: OnRedis) -> Iterator[Finding]:
         status = target.call(room, "GET")
         if status["observation"]:
             yield None, f"{room} only observes, and protects nothing", "waitroom set observe=off ends that"
+        elif status["left"] == 0:
+            yield None, f"{room} is sold out", "waitroom restock adds units"
         else:
             well = {"open": True, "everyone": False}.get(status["mode"])
             yield well, f"the mode of {room} is {status['mode']}", "waitroom resume undoes that"

@@ -64,6 +64,7 @@ def report_options(command: F) -> F:
 
 
 _ROOM = {name: "The room's setting." for name in NAMES if name not in (*typed.TIMES, "observe")}
+_ROOM["stock"] = "Units for sale, one to each visit that completes. The run ends when they are gone."
 
 
 @click.command()

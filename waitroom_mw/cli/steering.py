@@ -102,6 +102,15 @@ def _announce(target: Target, room: str | None, message: str | None) -> None:
     _change(target, room, "POST", "announce", {"message": message})
 
 
+@command("restock")
+@click.argument("units")
+def _restock(target: Target, room: str | None, units: str) -> None:
+    """Add so many units to the stock."""
+    room = the_room(target, room)
+    target.call(room, "POST", "stock", {"units": typed.parse(units)})
+    _change(target, room, "GET", "")
+
+
 @command("reset")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def _reset(target: Target, room: str | None, yes: bool) -> None:
@@ -175,6 +184,8 @@ def _described(status: Mapping[str, Any]) -> str:
         ("room", f"{status['room']}, {'only observing: nobody waits' if seen else status['mode']}"),
         *([("message", json.dumps(status["message"], ensure_ascii=False))] if status["message"] else []),
         ("inside", f"{status['active']:,} of {status['capacity']:,}"),
+        *([("capacity set by", status["ceiling"])] if "ceiling" in status else []),
+        *([("units left", f"{status['left']:,}")] if status.get("left") is not None else []),
         *(_observed(seen) if seen else []),
         ("in line", f"{status['waiting']:,} present, {status['away']:,} away"),
         *([("lines", f"{len(status['lines']):,}")] if status["lines"] else []),

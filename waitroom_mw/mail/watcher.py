@@ -120,9 +120,9 @@ async def _present_ahead(line: Line, it: Registration) -> int | None:
 
 
 def _seconds_left(line: Line, ahead: int) -> int | None:
-    if line.phase != "open":
-        return 0 if line.phase == "everyone" else None
     status = line.last_status()
+    if line.phase != "open":
+        return 0 if line.phase == "everyone" and (status.left is None or ahead < status.left) else None
     has_slot = ahead < status.capacity - status.active
     waits_for_the_rate = ahead and line.settings.admit_per_minute
     return 0 if has_slot and not waits_for_the_rate else line.eta(ahead + 1)

@@ -71,12 +71,13 @@ class AdaptiveCapacity(Feature):
             await room.line.storage.measure_traffic().counts(),
             room.line.adjusted.get("capacity", 0),
         )
+        left = status.capacity if status.ceiling == "stock" else None
         course, lately = Course(*stored), counts.since(before or {})
         if int(course.capacity) != capacity:
             course = course._replace(capacity=capacity or room.config.settings.capacity)
         if before is not None and "capacity" not in status.overrides and status.mode != "everyone":
             if governor.can_judge(lately, now - since):
-                course = governor.steer(course, lately, status.active, now)
+                course = governor.steer(course, lately, status.active, now, left)
             elif now < since + LONGEST_PERIOD:
                 return
         wanted = int(governor.clamp(course.capacity))

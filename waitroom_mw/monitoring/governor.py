@@ -19,7 +19,7 @@ PERCENTILE = 0.95
 CUT = 0.85
 GROWTH = 0.05  # a period, for an app with no latency at all
 HEADROOM = 0.8  # of the target, below which the app can take more
-IN_USE = 0.9
+IN_USE, EMPTY = 0.9, 0.5  # of the capacity
 CAUTION = 90  # seconds after a cut in which capacity stays below where the app was unwell
 
 
@@ -50,7 +50,12 @@ class Governor:
     def can_judge(self, counts: Counts, seconds: float) -> bool:
         return seconds >= PERIOD and counts["requests"] >= (ENOUGH if seconds < LONGEST_PERIOD else FEWEST)
 
-    def steer(self, course: Course, counts: Counts, active: int, now: float) -> Course:
+    def steer(
+        self, course: Course, counts: Counts, active: int, now: float, left: int | None = None
+    ) -> Course:
+        """`left` is of any stock: a room that it keeps half empty says nothing of the app's limit."""
+        if left is not None and max(left, active) < EMPTY * course.capacity:
+            return course
         latency, failing = counts.latency(PERCENTILE), counts["errors"] / counts["requests"]
         if latency is None or latency > self.latency or failing > self.errors:
             return Course(self.clamp(min(course.capacity, math.floor(CUT * active))), now, active)

@@ -114,6 +114,10 @@ class Lines:
             capacities = {key: figures.capacity for key, figures in lines.items()}
             seen = Observation.of(tallies, capacities, sums.active, status.settings)
             status = dataclasses.replace(status, observation=seen)
+        if status.ceiling == "stock":  # each key has its own
+            status = dataclasses.replace(
+                status, ceiling="operator" if "capacity" in status.overrides else "code"
+            )
         return dataclasses.replace(
             status, **sums._asdict(), eta=None, left=None, completion_rate=rate, totals=totals, lines=lines
         )

@@ -1,5 +1,6 @@
 """A crowd at the real state machine, with the real pacing, on a virtual clock."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,12 +9,14 @@ from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.machine import Machine, poll_ttl
 from waitroom_mw.queue.protocol import Ask, Call, End, Gone, Intent, Pass, Reason, Result, Wait
-from waitroom_mw.queue.settings import Settings
+from waitroom_mw.queue.settings import MOST_STOCK, Settings
 from waitroom_mw.queue.view import View
+from waitroom_mw.runtime import options
 from waitroom_mw.runtime.clock import ManualClock
 from waitroom_mw.simulator.crowd import Crowd, Visitor
 from waitroom_mw.simulator.report import Recorder, Report
 from waitroom_mw.simulator.scenario import Ranking, Scenario, Steering
+from waitroom_mw.simulator.shelf import Shelf
 from waitroom_mw.simulator.sleepers import Board, Sleeper, Sleepers
 
 TICKS = 10  # a second; what falls due within one tick goes in one call
@@ -51,6 +54,8 @@ class Simulation:
         self._tick, self._now = 0, 0.0
         self._machine, self._view = Machine(), View(ManualClock())
         self._recorder = Recorder(crowd.visitors)
+        stock = settings.stock
+        self._shelf = None if stock is None else Shelf(options.whole("stock", stock, 1, MOST_STOCK))
         self._coming = iter(crowd)
         self._next = next(self._coming, None)
         self._due: defaultdict[int, dict[int, _Browser]] = defaultdict(dict)
@@ -64,9 +69,13 @@ class Simulation:
     def _is_open(self) -> bool:
         return self._now >= (self._scenario.opens_in or 0)
 
+    @property
+    def _left(self) -> int | None:
+        return self._settings.left(self._view.snapshot.taken)
+
     def run(self, progress: Callable[[int], None]) -> Report:
         counts = self._recorder.counts
-        while (self._next or self._due) and self._now < self._scenario.until:
+        while (self._next or self._due) and self._now < self._scenario.until and self._left != 0:
             self._tick += 1
             self._now = self._tick / TICKS
             turns = [(it, step) for it in self._awake() if (step := self._step(it))]
@@ -79,15 +88,17 @@ class Simulation:
                 progress(counts["admitted"] + counts["gave_up"] + counts["turned_away"])
         for browser in self._sleeping.values():
             self._note_if_overtaken(browser)
-        return self._recorder.report(board_looks=self._sleepers.looks)
+        sale = self._shelf.sale(self._view.snapshot.taken, self._now) if self._shelf else None
+        return dataclasses.replace(self._recorder.report(board_looks=self._sleepers.looks), sale=sale)
 
     def _second(self) -> None:
         seen, app, now = self._view.snapshot, self._scenario.app, self._now
         if app:
             self._lag += 1 - 1 / app.slowing(seen.active, now)
             self._recorder.answered_in(app.latency_with(seen.active, now), app.latency)
-        self._recorder.second(now, seen.waiting, seen.active, self._settings.capacity, self._is_open)
-        if (capacity := self._steering.capacity(seen.active, now)) != self._settings.capacity:
+        slots = min(self._settings.capacity, MOST_STOCK if self._left is None else self._left)
+        self._recorder.second(now, seen.waiting, seen.active, slots, self._is_open)
+        if (capacity := self._steering.capacity(seen.active, now, self._left)) != self._settings.capacity:
             self._settings = self._settings.changed({"capacity": capacity})
             self._document = Document(self._settings)
             if self._scenario.capacity_at:
@@ -159,6 +170,8 @@ class Simulation:
             if browser.done_at is None:
                 browser.order, browser.done_at = answer.order, now - self._lag + browser.visitor.stay
                 recorder.admitted(browser.visitor, now)
+                if self._shelf:
+                    self._shelf.admitted(browser.visitor)
             beat = pacing.heartbeat_ttl(self._settings, self._view.snapshot.idle_timeout)
             self._wake(browser, min(beat, browser.done_at + self._lag - now))
         elif isinstance(answer, Wait):
@@ -174,7 +187,9 @@ class Simulation:
         browser.order = answer.order
         recorder.longest_ttl = max(recorder.longest_ttl, ttl)
         if recorder.follows(visitor) and self._is_open:
-            recorder.told(visitor, now, self._view.estimator.eta(answer.position))
+            recorder.told(visitor, now, self._view.eta(answer.position))
+        if self._shelf and self._view.forecast and self._is_open:
+            self._shelf.told(visitor, self._view.forecast.chance(answer.position))
         self._wake(browser, ttl)
         if ttl > self._settings.poll_interval[1]:
             board, self._sleeping[visitor.number] = self._board, browser

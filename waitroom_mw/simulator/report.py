@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from waitroom_mw.simulator.crowd import Visitor
+from waitroom_mw.simulator.shelf import Sale
 
 FOLLOWED = 5000  # visitors whose estimates are checked
 LONG_WAIT = 60
@@ -73,6 +74,8 @@ class Report:
     """The last of the scenario's `capacity_at`."""
     time_to_fill: float | None = None
     """From that change until 95% of the slots were held."""
+    sale: Sale | None = None
+    """None without a stock."""
 
 
 class Recorder:

@@ -50,7 +50,7 @@ class Steering:
         self._course = Course(scenario.adaptive.clamp(capacity) if scenario.adaptive else capacity)
         self._counts, self._since = Counts(), 0.0
 
-    def capacity(self, active: int, now: float) -> int:
+    def capacity(self, active: int, now: float, left: int | None = None) -> int:
         """Call it each second."""
         app, governor = self._scenario.app, self._scenario.adaptive
         if changes := [it for it in self._scenario.capacity_at if it[0] <= now]:
@@ -60,7 +60,7 @@ class Steering:
         if app and governor:
             app.serve(self._counts, active, now)
             if judged := governor.can_judge(self._counts, now - self._since):
-                self._course = governor.steer(self._course, self._counts, active, now)
+                self._course = governor.steer(self._course, self._counts, active, now, left)
             if judged or now >= self._since + LONGEST_PERIOD:
                 self._counts, self._since = Counts(), now
         return int(self._course.capacity)

@@ -10,6 +10,7 @@ from waitroom_mw.display.assets import CHART_STYLE
 from waitroom_mw.display.charts import Chart, chart, duration
 from waitroom_mw.display.templating import environment
 from waitroom_mw.simulator.report import Report, Spread
+from waitroom_mw.simulator.shelf import Sale
 
 
 def rows(report: Report) -> list[tuple[str, str]]:
@@ -19,6 +20,7 @@ def rows(report: Report) -> list[tuple[str, str]]:
     sleep = {"Board looks at the workers": report.board_looks, "Overtaken while asleep": report.overtaken}
     return [
         *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
+        *(_sale_rows(report.sale) if report.sale else []),
         ("Wait", _spread(report.wait, duration)),
         *([("Members' wait", _spread(report.members_wait, duration))] if report.members_wait else []),
         (
@@ -33,6 +35,17 @@ def rows(report: Report) -> list[tuple[str, str]]:
         ("Error of estimates over a minute", _spread(report.estimate_error, "{:.1%}".format)),
         ("Time to drain", "not drained" if report.time_to_drain is None else duration(report.time_to_drain)),
         *([("The app over its target", slow)] if report.slow_for is not None else []),
+    ]
+
+
+def _sale_rows(sale: Sale) -> list[tuple[str, str]]:
+    return [
+        ("Units sold", f"{sale.sold:,} of {sale.stock:,}"),
+        ("Sold out after", "not sold out" if sale.sold_out_at is None else duration(sale.sold_out_at)),
+        *(
+            (f'Told "{chance}", and stayed', f"{told:,}, of whom {sale.served[chance] / told:.1%} got a turn")
+            for chance, told in sale.told.items()
+        ),
     ]
 
 

@@ -132,9 +132,8 @@ def real_rank(guard: Guard, rank: int) -> int:
 def _would_rejoin_unasked(guard: Guard, visitor: Visitor) -> bool:
     """The Back button, or another tab that reloads itself, looks just like a click on a link."""
     client, seen = guard.client, guard.client.view.snapshot
-    would_wait = (
-        seen.waiting or seen.active >= client.settings.capacity or client.phase in ("early", "paused")
-    )
+    slots = min(client.settings.capacity, client.left or client.settings.capacity)
+    would_wait = seen.waiting or seen.active >= slots or client.phase in ("early", "paused")
     return bool(would_wait) and visitor.method == "GET" and visitor.wants_html
 
 

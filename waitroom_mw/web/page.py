@@ -24,10 +24,10 @@ from waitroom_mw.web.request import Request, Visitor
 from waitroom_mw.web.values import NO_STORE, Notice, Response, to_json
 
 OURS = "waitroom/wait.html"
-_SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening")
+_SCRIPT_TEXTS = ("eta_", "reason_", "spoken", "opening", "stock_", "closed", "sold_out")
 _BLANKS = (
     "nonce", "base_url", "position", "eta", "countdown", "message", "next", "query", "refresh", "data",
-    "fragments", "login_url", "title", "reference",
+    "fragments", "login_url", "title", "reference", "stock",
 )  # fmt: skip
 SHAPES = 256
 POLICY = (
@@ -47,6 +47,8 @@ class _Shape(NamedTuple):
     has_message: bool
     has_login: bool
     has_reference: bool
+    has_stock: bool
+    sold_out: bool
     form: str | None
     looping: bool
     still: bool
@@ -136,12 +138,13 @@ class Page:
     ) -> tuple[bytes, list[Header]]:
         state, position, nonce = _state(answer, destination), answer.get("position"), token_hex(12)
         text, (query, for_script) = self.languages.texts[language], _forms_of(destination)
-        has = "message" in answer, "login_url" in answer, "reference" in answer
+        has = "message" in answer, "login_url" in answer, "reference" in answer, bool(answer.get("left"))
         shape = _Shape(
             language,
             state,
             _reason(answer, destination, state),
             *has,
+            answer.get("left") == 0,
             destination.form,
             destination.looping,
             destination.still,
@@ -150,7 +153,8 @@ class Page:
             "nonce": nonce,
             "base_url": base_url,
             "position": f"{position:,}" if position else "…",
-            "eta": text["eta_paused"] if "paused" in answer else eta_text(answer.get("eta"), text),
+            "eta": _wait_text(answer, text),
+            "stock": _stock_text(answer, text),
             "countdown": _countdown(answer["opens_in"]) if state == "early" else "",
             "message": answer.get("message", ""),
             "login_url": answer.get("login_url", ""),
@@ -237,6 +241,23 @@ def _reason(answer: Mapping[str, Any], destination: Destination, state: str) -> 
     if state == "out" and answer.get("reason") == "left":
         return "removed" if "removed" in answer else "left"
     return None if destination.form == "repeated" else destination.reason
+
+
+def _stock_text(answer: Mapping[str, Any], text: Mapping[str, str]) -> str:
+    """Its twin is `stockText` in wait.js."""
+    if not (left := answer.get("left")):
+        return ""
+    chance = text[f"stock_{answer['chance']}"] if answer.get("chance") else ""
+    return f"{text['stock_left'].replace('{left}', f'{left:,}')} {chance}".strip()
+
+
+def _wait_text(answer: Mapping[str, Any], text: Mapping[str, str]) -> str:
+    """Its twin is `waitText` in wait.js."""
+    if "paused" in answer:
+        return text["eta_paused"]
+    if answer.get("chance") in ("uncertain", "unlikely"):
+        return text["eta_if_stock_lasts"]
+    return eta_text(answer.get("eta"), text)
 
 
 def eta_text(seconds: int | None, text: Mapping[str, str]) -> str:

@@ -31,6 +31,15 @@
     return fill(!hours ? text.eta_minutes : minutes ? text.eta_hours : text.eta_whole_hours, { hours, minutes });
   }
 
+  function waitText({ eta, paused, chance }) {
+    if (paused) return text.eta_paused;
+    return ["uncertain", "unlikely"].includes(chance) ? text.eta_if_stock_lasts : etaText(eta);
+  }
+
+  function stockText({ left, chance }) {
+    return left ? `${fill(text.stock_left, { left: formatted(left) })} ${text[`stock_${chance}`] ?? ""}`.trim() : "";
+  }
+
   function formatted(number) {
     try {
       return number.toLocaleString(document.documentElement.lang);
@@ -81,8 +90,10 @@
     if (left > 0) ticker = setTimeout(countdown, (left % 1) * 1000 + 5, opensAt);
   }
 
-  function showPosition({ position, waiting, eta, paused, estimated }) {
-    byId("eta").textContent = paused ? text.eta_paused : etaText(eta);
+  function showPosition(line) {
+    const { position, waiting, estimated } = line;
+    byId("eta").textContent = waitText(line);
+    Object.assign(byId("stock"), { textContent: stockText(line), hidden: !line.left });
     if (!position) return; // unknown during an outage, when the last one still holds
     const shown = formatted(position);
     const changed = byId("position").textContent !== shown;
@@ -91,8 +102,14 @@
     advanceBar(position, waiting, estimated);
     if (changed && (position === 1 || Date.now() - spokenAt > SPEAK_EVERY)) {
       spokenAt = Date.now();
-      byId("spoken").textContent = fill(text.spoken, { position: shown, eta: etaText(eta) });
+      byId("spoken").textContent = `${fill(text.spoken, { position: shown, eta: waitText(line) })} ${stockText(line)}`.trim();
     }
+  }
+
+  function showClosed({ detail }) {
+    const why = detail === "sold_out" ? detail : "closed";
+    byId("closed-heading").textContent = text[`${why}_heading`];
+    byId("closed").textContent = text[why];
   }
 
   function show(state) {
@@ -163,6 +180,7 @@
     if (line.status !== "wait" || shownState !== "wait") document.title = title;
     if (line.status === "early") countdown(performance.now() + line.opens_in * 1000);
     if (line.status === "wait") showPosition(line);
+    if (line.status === "closed") showClosed(line);
     show(line.detail && line.status !== "closed" ? "refused" : line.status);
   }
 

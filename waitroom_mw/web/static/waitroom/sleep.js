@@ -3,6 +3,7 @@
 
 const SHORT_OF_FRONT = 0.1; // of a position, what the clock alone never takes away
 const LOOKS_MISSED = 2; // after which the clock stops moving the position
+const RESTOCK = 0.1; // of what was left
 
 const secondsNow = () => Date.now() / 1000; // unlike performance.now(), it runs while the device is suspended
 const between = (low, high) => low + Math.random() * (high - low);
@@ -33,7 +34,7 @@ function createSleep(answer, { boardUrl, alarm, tell, poll }) {
     lookAt = nextLook();
     const wait = answer.position && board.flow ? positionOnBoard() / board.flow : Infinity;
     if (pollAt > seenAt + wait) pollAt = seenAt + wait * between(1 / 3, 2 / 3);
-    if (callsEveryone(before, board) && pollAt > seenAt + board.spread) pollAt = seenAt + between(0, board.spread);
+    if ((callsEveryone(before, board) || stockChanged(first, board)) && pollAt > seenAt + board.spread) pollAt = seenAt + between(0, board.spread);
     step();
   }
 
@@ -46,7 +47,15 @@ function createSleep(answer, { boardUrl, alarm, tell, poll }) {
     const scale = answer.eta && first.flow ? (answer.eta * first.flow) / answer.position : 1;
     const unmeasured = board.status === "open" && !first.flow ? answer.eta : null;
     const eta = flow ? Math.ceil((scale * shown) / flow) : unmeasured;
-    return { position: shown, waiting: Math.max(waiting, shown), eta };
+    // Under a stock, only the server can say that a turn will come.
+    const restocked = stockChanged(first, board);
+    const promised = !("left" in answer || "left" in board) || (answer.eta !== null && !restocked);
+    return {
+      position: shown,
+      waiting: Math.max(waiting, shown),
+      eta: promised ? eta : null,
+      ...("left" in board && { left: board.left, chance: restocked ? null : (answer.chance ?? null) }),
+    };
   }
 
   function estimate() {
@@ -58,6 +67,7 @@ function createSleep(answer, { boardUrl, alarm, tell, poll }) {
       room: answer.room,
       ...(answer.position ? figures() : { position: null, waiting: null, eta: null }),
       ...(answer.status === "early" && { opens_in: opensIn }),
+      ...(board.detail && { detail: board.detail }),
       paused: board.status === "paused",
       message: board.message,
       ttl: pollAt - secondsNow(),
@@ -82,6 +92,11 @@ function createSleep(answer, { boardUrl, alarm, tell, poll }) {
     },
     stop: () => void (pollAt = null),
   };
+}
+
+// Whether units were added or taken away, enough to change a waiter's chance.
+function stockChanged(before, after) {
+  return Math.abs((after.stock ?? 0) - (before.stock ?? 0)) > RESTOCK * (before.left ?? 0);
 }
 
 // Whether the line has changed in a way that only a poll can explain.
