@@ -29,6 +29,7 @@ FEATURES = {
     "admin": "admin:Admin",
     "alerts": "monitoring:Alerts",
     "invitations": "sale:Invitations",
+    "journal": "journal:Journal",
     "mail": "mail:Mail",
     "members": "sale:Members",
     "one_per_account": "sale:OnePerAccount",

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-__all__ = ["Admitted", "Completed", "Event", "Joined", "Lapsed", "Left", "Outage", "VisitEvent"]
+__all__ = [
+    "Admitted", "Away", "Back", "Completed", "Event", "Expired", "Joined", "Lapsed", "Left", "ManyAway",
+    "Outage", "TurnedAway", "VisitEvent",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +23,33 @@ class VisitEvent(Event):
 
 class Joined(VisitEvent):
     """A ticket was issued."""
+
+
+class Away(VisitEvent):
+    """A waiter's poll is overdue, as when the tab was closed. They keep their place for `retention`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ManyAway(Event):
+    """Over 5,000 waiters, nearly the whole line, went away at once. None of them gets an Away."""
+
+    count: int
+
+
+class Back(VisitEvent):
+    """A waiter who was away has polled again."""
+
+
+class Expired(VisitEvent):
+    """A waiter who was away, or a holder who lapsed, did not come back in time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnedAway(Event):
+    """A newcomer asked for a ticket, and got none."""
+
+    reason: str
+    """The answer's `detail`, or else its status, such as `full` or `closed`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
-from waitroom_mw.queue.ids import LineId, parse_reference, reference_of
+from waitroom_mw.queue.ids import LineId, is_visit_id, parse_reference, reference_of, tail_of
 from waitroom_mw.queue.settings import MOST_STOCK as MOST_STOCK
 from waitroom_mw.queue.settings import UNKNOWN as UNKNOWN
-from waitroom_mw.queue.trail import Entry, Kind
+from waitroom_mw.queue.stores import trail_keys
+from waitroom_mw.queue.trail import Entry, Kind, Trail, dump_entries, load_entries
 from waitroom_mw.room import Line, Room
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
@@ -26,8 +27,9 @@ from waitroom_mw.web.values import Answer, Arrival, Notice, Response
 
 __all__ = [
     "SAFE_METHODS", "Answer", "Arrival", "Callback", "Download", "Endpoint", "Entry", "Feature", "Form",
-    "Host", "Kind", "LineId", "Mount", "Notice", "Panel", "Proceed", "Request", "Response", "Ticket",
-    "Visitor", "local_url", "parse_reference", "reference_of",
+    "Host", "Kind", "LineId", "Mount", "Notice", "Panel", "Proceed", "Request", "Response", "Ticket", "Trail",
+    "Visitor", "dump_entries", "is_visit_id", "load_entries", "local_url", "parse_reference", "reference_of",
+    "tail_of", "trail_keys",
 ]  # fmt: skip
 
 Mount: TypeAlias = Callable[[str, Request], Awaitable[Response]]

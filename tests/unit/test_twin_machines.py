@@ -31,6 +31,7 @@ from waitroom_mw.queue.protocol import (
 )
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.queue.stores import EmbeddedStore, RedisStore
+from waitroom_mw.queue.trail import Kind, Trail
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.testing import ManualClock
@@ -68,8 +69,9 @@ class Twins(RuleBasedStateMachine):
 
     def empty_stores(self):
         backend = Backend.open(self.url, uuid.uuid4().hex, self.clock)
-        self.python = EmbeddedStore(self.clock, {}, LineId("room"), SWEEP)
-        self.lua = RedisStore(backend, Breaker(backend.redis, "test"), LineId("room"), SWEEP)
+        self.trail, self.present, self.holders = Trail(), {}, set()
+        self.python = EmbeddedStore(self.clock, {}, self.trail, LineId("room", "key"), SWEEP)
+        self.lua = RedisStore(backend, Breaker(backend.redis, "test"), LineId("room", "key"), SWEEP)
 
     def call(self, *operations, **fields):
         self.spare_epoch += 1
@@ -78,12 +80,21 @@ class Twins(RuleBasedStateMachine):
         )
         if self.settings.max_polls:  # as if a dozen visitors were a crowd
             limits = limits._replace(stretch=9_000_000)
-        call = Call(limits, self.memory, self.spare_epoch, operations=operations, **fields)
+        call = Call(
+            limits,
+            self.memory,
+            self.spare_epoch,
+            journaled=True,
+            listening=True,
+            operations=operations,
+            **fields,
+        )
         reply, twin = (self.runner.run(store.run(call)) for store in (self.python, self.lua))
         assert reply == twin
         assert list(map(type, reply.results or ())) == list(map(type, twin.results or ()))
 
         seen = reply.snapshot
+        self.replay_trail(reply)
         self.memory = Memory(
             seen.epoch,
             seen.stamp,
@@ -101,6 +112,32 @@ class Twins(RuleBasedStateMachine):
         for operation, answer in zip(operations, reply.results or (), strict=False):
             self.check_order(operation, answer, seen)
         return reply
+
+    def replay_trail(self, reply):
+        """The trail alone says who is present and who is inside, and so explains every position."""
+        assert [self.trail.popleft() for _ in range(len(self.trail))] == reply.trail
+        for entry in reply.trail:
+            id, kind = entry.visit, entry.kind
+            assert kind != Kind.GAP
+            if kind in (Kind.JOINED, Kind.BACK, Kind.RETURNED, Kind.RESTORED, Kind.STAYED, Kind.MOVED):
+                self.present[id] = entry.rank
+            elif kind in (Kind.ALL_AWAY, Kind.RESET):
+                self.present.clear()
+                self.holders = self.holders if kind == Kind.ALL_AWAY else set()
+            else:
+                if kind == Kind.ADMITTED:
+                    ahead = sum(rank < entry.rank for rank in self.present.values())
+                    assert self.present[id] == entry.rank
+                    assert ahead < entry.position <= entry.number
+                self.present.pop(id, None)
+                self.holders.discard(id)
+                if kind in (Kind.ADMITTED, Kind.REGAINED, Kind.SEATED) or (
+                    kind == Kind.TOOK_OVER and entry.number
+                ):
+                    self.holders.add(id)
+        assert len(self.holders) == reply.snapshot.active
+        swept = reply.results is not None and not reply.snapshot.more
+        assert not swept or len(self.present) == reply.snapshot.waiting
 
     def check_order(self, operation, answer, seen):
         if isinstance(operation, End) and not isinstance(answer, Wait):
@@ -139,7 +176,9 @@ class Twins(RuleBasedStateMachine):
     def join(self, count, twice, ranks):
         ids = [f"{n}-{self.spare_epoch}" for n in range(count)]
         self.ranks |= dict(zip(reversed(ids), ranks, strict=False))
-        joins = [Ask(id, Intent.JOIN, rank=self.ranks.get(id, 0)) for id in ids]
+        joins = [
+            Ask(id, Intent.JOIN, rank=self.ranks.get(id, 0), why="draw" * (id in self.ranks)) for id in ids
+        ]
         before = self.call(*joins).totals.joined
         if twice:
             live = [join for join in joins if join.id in self.orders]
@@ -189,7 +228,7 @@ class Twins(RuleBasedStateMachine):
     @rule(chosen=room_settings, reset=st.sampled_from([False, False, True]))
     def configure(self, chosen, reset):
         self.settings = chosen
-        self.call(Configure('{"é": "/"}', self.memory.revision + 1, reset))
+        self.call(Configure('{"é": "/"}', self.memory.revision + 1, reset, ['["é"]']))
         if reset:
             self.present_until.clear()
         self.memory = self.memory._replace(revision=-1)

@@ -70,7 +70,7 @@ class Alerts(Feature):
         breaker = Breaker(backend.redis, "alerts") if backend.redis else None
         table = functools.partial(Table, backend, breaker, "_alerts")
         self._evaluation = evaluation = Evaluation(self._conditions, self.rooms, table)
-        tells: dict[str, channels.Tell] = {"log": channels.to_log}
+        tells: dict[str, channels.Tell] = {"log": self._to_log_and_journal}
         if self._callback:
             tells["callback"] = channels.to_callback(self._callback)
         if self._webhook is not None:
@@ -96,6 +96,13 @@ class Alerts(Feature):
             "Dropped points": evaluator.dropped + self._collector.overflowed,
         }
         return Panel("Alerts", facts, [f"{it}, since {options.iso(it.at)[11:]}" for it in incidents[:10]])
+
+    async def _to_log_and_journal(self, id: str, incident: Event) -> None:
+        named = incident.facets.get("room")
+        for room in self.rooms:
+            if not named or named == room.name:
+                room.lines.record_incident(incident.condition, is_open=incident.event != "close")
+        await channels.to_log(id, incident)
 
     def _note_traffic(
         self, evaluation: Evaluation, room: Room, latencies: Sequence[float], errors: int

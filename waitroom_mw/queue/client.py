@@ -50,6 +50,8 @@ class LineClient:
         self.view = View(clock)
         self.passes = Passes(clock)
         self.observer: Callable[[Call, Reply], None] | None = None
+        self.on_refusal: Callable[[str], None] | None = None
+        """Is told why, whenever a newcomer gets no ticket."""
         self.parent: LineClient | None = None
         """For the line of a key: its room's own line, which has the settings of all."""
         self.exchange = Exchange(store, document, self.view, clock, self._on_reply)

@@ -1,6 +1,7 @@
 """One round trip with the store, and the agreement on settings that has to come before it."""
 
 import dataclasses
+import json
 import logging
 import random
 from collections.abc import Callable, Sequence
@@ -39,6 +40,8 @@ class Exchange:
         self.failing = False
         self.is_worker = True
         """False for a tool, which leaves the code's values and the room's clock as it finds them."""
+        self.journaled = self.listening = False
+        """Whether calls store their trail, and whether they return it."""
         self.room_born = 0
         self.budget: float = pacing.DEFAULT_BUDGET
         """Polls a second."""
@@ -122,7 +125,10 @@ class Exchange:
             document = edit(agreed) if edit else agreed
             saving: list[Configure] = []
             if unsaved or edit or reset:
-                saving = [Configure(document.dump(), max(revision + 1, self._view.snapshot.stamp), reset)]
+                known = {id(it) for it in agreed.changes}  # by identity, since a change may be made twice
+                changes = [json.dumps(it[1:]) for it in document.changes if id(it) not in known]
+                next_revision = max(revision + 1, self._view.snapshot.stamp)
+                saving = [Configure(document.dump(), next_revision, reset, changes)]
             applied = self.document if document is self.own else self.applied(document)
             ranked = document.ranked(operations) if document.moved else operations
             reply = await self._call(applied, revision, engaged, [*saving, *ranked], attempt, more_to_come)
@@ -167,6 +173,8 @@ class Exchange:
             room_born=self.room_born,
             more_to_come=more_to_come,
             late=round(max(0, self._late_until - sent_at) * 1000),
+            journaled=self.journaled,
+            listening=self.listening,
             operations=operations,
         )
         try:

@@ -9,6 +9,8 @@ bounded, so an operation checks the deadlines of its own ticket again. Every ope
 twice, because a call that timed out may have run all the same.
 """
 
+from collections.abc import Sequence
+
 from waitroom_mw.queue.protocol import (
     FEED,
     FOREVER,
@@ -51,6 +53,8 @@ from waitroom_mw.queue.state import (
     removal,
     ticket_came_back,
 )
+from waitroom_mw.queue.trail import Kind, Trail
+from waitroom_mw.queue.zset import ZSet
 
 OVERDUE = 3000  # a visitor whose poll is this late is away
 NEXT_FEW = 3  # positions that always poll at the shortest interval
@@ -62,6 +66,8 @@ ENDED_MOST = 100_000
 AFTER_HOLD = 120_000  # the least time to finish in, for a holder who comes back late from a hold
 SWEEP = 500
 LAST_FEW = 10  # units of a supply, which go to one visitor at a time
+LISTED = 10  # times the bound of a sweep: of more who go away at once, the trail has only the number
+_ENDINGS = {Reason.COMPLETED: Kind.COMPLETED, Reason.LEFT: Kind.LEFT, Reason.REMOVED: Kind.REMOVED}
 
 
 def poll_ttl(limits: Limits, position: int) -> int:
@@ -75,8 +81,8 @@ def poll_ttl(limits: Limits, position: int) -> int:
 class Machine(State):
     """The state machine of one line."""
 
-    def __init__(self, sweep: int = SWEEP) -> None:
-        super().__init__()
+    def __init__(self, sweep: int = SWEEP, trail: Trail | None = None, key: str = "") -> None:
+        super().__init__(Trail() if trail is None else trail, key)
         self._bound = sweep
 
     def run(self, call: Call, time: int) -> Reply:
@@ -117,7 +123,7 @@ class Machine(State):
 
     # Operations
 
-    def _ask(self, id: str, intent: Intent, order: int, rank: int, proof: int) -> Result:
+    def _ask(self, id: str, intent: Intent, order: int, rank: int, proof: int, why: str = "") -> Result:
         order = order or self.next_stamp()
         if order <= self.floor:
             return Gone(Reason.RESET)
@@ -129,7 +135,7 @@ class Machine(State):
 
         first = self.lapsed.score(id)
         if first is not None and first + self.limits.max_stay <= self.now:
-            self._finish(id, Reason.EXPIRED)
+            self._end_stay(id)
             placed, first = False, None
         unknown = not placed and first is None
         if unknown and (gone := self._why_ended(id)):
@@ -151,7 +157,7 @@ class Machine(State):
             self.totals["joined"] += 1
         elif unknown and not vouched and not self.may_be_lost(order):
             return Gone(Reason.EXPIRED)
-        return self._take_turn(id, intent, order, rank or order, first, placed)
+        return self._take_turn(id, intent, order, rank or order, first, placed, why)
 
     def _extend(self, id: str, age: int, hold: int) -> Result:
         lease = self.leases.score(id)  # a pass that was lapsed is not here, so a late report revives nothing
@@ -182,6 +188,7 @@ class Machine(State):
             self.totals["completed"] += 1
             self.taken += units if self.limits.supply < FOREVER else 0
             self.totals["journey_time"] += self.now - (self.lapsed.score(id) or self.now)
+        self.note(_ENDINGS.get(reason, Kind.EXPIRED), id, number=units if reason == Reason.COMPLETED else 0)
         self._finish(id, reason)
         return Gone(reason)
 
@@ -199,7 +206,7 @@ class Machine(State):
         skipped = self.present.range(before + skip - 1, before + skip) if skip else []
         return Location(where, before if ahead is None else ahead, skipped[0][0] if skipped else 0)
 
-    def _move(self, id: str, to: str, order: int, rank: int) -> Result:
+    def _move(self, id: str, to: str, order: int, rank: int, why: str) -> Result:
         if (lease := self._lease(id)) is not None:
             self.leases.remove(id)
             self.leases.add(to, lease)
@@ -208,17 +215,23 @@ class Machine(State):
             self.lapsed.add(to, first)
         elif not self._has_place(id):
             return self._ask(to, Intent.POLL, order, rank, 0)  # it may have been moved already
+        self.note(Kind.HANDED_ON, id, detail=to)
+        self.note(Kind.TOOK_OVER, to, number=int(lease is not None), detail=id)
         self._finish(id, Reason.LEFT)
-        return self._ask(to, Intent.VOUCH, order, rank, 0)
+        return self._ask(to, Intent.VOUCH, order, rank, 0, why)
 
     def _rerank(self, id: str, rank: int) -> Result:
         if self.present.score(id) is not None:
             self.present.add(id, rank)
+            self.note(Kind.MOVED, id, rank)
         return self._peek(id, rank, 0)
 
-    def _configure(self, document: str, revision: int, reset: bool) -> Result:
+    def _configure(self, document: str, revision: int, reset: bool, changes: Sequence[str]) -> Result:
         self.document, self.revision = document, revision
+        for change in changes:
+            self.note(Kind.CHANGED, detail=change)
         if reset:
+            self.note(Kind.RESET)
             for part in (
                 self.places,
                 self.present,
@@ -237,7 +250,7 @@ class Machine(State):
     # The line
 
     def _take_turn(
-        self, id: str, intent: Intent, order: int, rank: int, first: int | None, placed: bool
+        self, id: str, intent: Intent, order: int, rank: int, first: int | None, placed: bool, why: str = ""
     ) -> Result:
         """Admit a live ticket, or keep its place. `first` is its first admission, if it lapsed."""
         if first is not None:
@@ -248,10 +261,16 @@ class Machine(State):
             ahead = self.present.count(rank)
         if intent == Intent.LOOK:
             return Wait(order, ahead + 1, self._ttl(ahead + 1, order))
-        if placed and not was_present and not self.asleep.remove(id):
-            self.totals["gave_up"] -= 1
+        if placed and not was_present:
+            slept = self.asleep.remove(id)
+            self.totals["gave_up"] -= not slept
+            self.note(Kind.BACK, id, rank, ahead + 1, order, "asleep" if slept else "")
+        elif self.noting and not placed:
+            new = Kind.JOINED if intent == Intent.JOIN else Kind.RESTORED
+            self.note(new if first is None else Kind.RETURNED, id, rank, ahead + 1, order, why)
 
-        if ahead < self._openings(regaining=first is not None):
+        if ahead < (openings := self._openings(regaining=first is not None)):
+            self.note(Kind.ADMITTED if first is None else Kind.REGAINED, id, rank, ahead + 1, openings)
             self.spent += TOKEN if self.limits.refill else 0
             if first is None:
                 self.totals["admitted"] += 1
@@ -290,6 +309,7 @@ class Machine(State):
         last_poll = away_at - OVERDUE - place_ttl(place)
         if self.due_at < away_at or self.due_at <= last_poll + self.limits.retention:
             return True
+        self.note(Kind.EXPIRED, id, detail="place")
         self._drop_place(id)
         return False
 
@@ -298,13 +318,18 @@ class Machine(State):
             self.present.remove(id)
         self.asleep.remove(id)
 
+    def _expire_first(self, places: ZSet, count: int, why: str) -> None:
+        for _, id in places.range(0, count):
+            places.remove(id)
+            self.note(Kind.EXPIRED, id, detail=why)
+
     def _make_room(self) -> bool:
         """Whether a newcomer can be taken. In a full line, the longest away makes way."""
         if len(self.places) < self.limits.max_waiting or len(self.present) < self._openings():
             return True
         if len(self.present) >= self.limits.max_waiting:
             return False
-        self.places.drop_first(1)
+        self._expire_first(self.places, 1, "displaced")
         return True
 
     # Passes
@@ -321,6 +346,7 @@ class Machine(State):
         """Believe a proof of admission. Whoever was really inside shows it within one longest poll."""
         first = self.now - max(0, self.limits.max_stay - (proof - self.time))
         if vouched or self.now < self.lost_at + self.limits.poll_longest:
+            self.note(Kind.SEATED, id, number=order)
             return self._seat(id, order, first, came_back=True)
         self._drop_place(id)
         self.lapsed.add(id, first)
@@ -363,6 +389,7 @@ class Machine(State):
         self.totals["lapsed"] += 1
         self.totals["cut_off"] += lease_end(lease) > self.admitted[id] + self.limits.max_stay
         self._just_lapsed.append(id)
+        self.note(Kind.LAPSED, id)
         self._free(id, counts=ticket_came_back(lease) == 1, handed_back=False)
 
     def _free(self, id: str, counts: bool, handed_back: bool) -> None:
@@ -380,6 +407,10 @@ class Machine(State):
         if reason == Reason.REMOVED:
             self.ended.add(removal(id), self.next_stamp())
         self.ended.add(ending(min(reason, Reason.LEFT), id), self.next_stamp())
+
+    def _end_stay(self, id: str) -> None:
+        self.note(Kind.EXPIRED, id, detail="stay")
+        self._finish(id, Reason.EXPIRED)
 
     def _why_ended(self, id: str) -> Gone | None:
         for reason in (Reason.EXPIRED, Reason.COMPLETED, Reason.LEFT):
@@ -411,7 +442,7 @@ class Machine(State):
             self._lapse(id, lease)
         over = self.lapsed.count(self.now - self.limits.max_stay)
         for _, id in self.lapsed.range(0, self._bounded(over, bound)):
-            self._finish(id, Reason.EXPIRED)
+            self._end_stay(id)
         old = max(self.ended.count(self.time * 1000 - ENDED_FOR), len(self.ended) - ENDED_MOST)
         self.ended.drop_first(self._bounded(old, self._bound))
 
@@ -429,31 +460,48 @@ class Machine(State):
         if overdue - away > self._bound >= total - overdue:
             # Nearly all went at once. It is quicker to keep the few than to remove the many.
             few = [(id, self.present.score(id) or 0) for _, id in self.places.range(overdue, total)]
+            if self.noting:
+                self._note_all_away(away, overdue, few)
             self.present.clear()
             for id, rank in few:
                 self.present.add(id, rank)
         else:
             for _, id in self.places.range(away, away + self._bounded(overdue - away, self._bound)):
                 self.present.remove(id)
+                self.note(Kind.AWAY, id)
         self.totals["gave_up"] += before - len(self.present)
 
         # No TTL is under a second, so these places have expired whatever their TTL was.
         expired = self._away_before(self.due_at - self.limits.retention + OVERDUE + 1000)
-        self.places.drop_first(self._bounded(min(expired, total - len(self.present)), self._bound))
+        due = self._bounded(min(expired, total - len(self.present)), self._bound)
+        self._expire_first(self.places, due, "place")
+
+    def _note_all_away(self, start: int, stop: int, few: list[tuple[str, int]]) -> None:
+        if stop - start <= LISTED * self._bound:
+            for _, id in self.places.range(start, stop):
+                self.note(Kind.AWAY, id)
+        else:
+            self.note(Kind.ALL_AWAY, number=stop - start)
+            for id, rank in few:
+                self.note(Kind.STAYED, id, rank)
 
     def _pass_over_sleepers(self) -> None:
         """Once a second, stop free slots waiting for far-off polls. The sleepers keep their order."""
-        self.asleep.drop_first(self._bounded(self.asleep.count(self.due_at - 1), self._bound))
+        self._expire_first(
+            self.asleep, self._bounded(self.asleep.count(self.due_at - 1), self._bound), "place"
+        )
         if self.now < self.woken_at + 1000 or not self.present or (openings := self._openings()) <= 0:
             return
         self.woken_at, near = self.now, self.limits.poll_longest + OVERDUE
         for _, id in self.present.range(0, min(openings, self._bound)):
             away_at = place_away_at(self.places.score(id) or 0)
             if abs(away_at - self.now) > near and away_at > self.due_at:
+                self.note(Kind.ASLEEP, id)
                 self._drop_place(id)
                 self.asleep.add(id, max(away_at, self.now) + max(0, self.limits.retention - near))
 
     def _reply(self, call: Call, results: list[Result] | None) -> Reply:
+        self.store_trail()
         away, regained, heard = self._overdue(), self.present.count(0), self.ended.count(call.memory.stamp)
         head = self.present.range(regained, regained + 1)
         ended = self.ended.range(heard, heard + FEED) if call.memory.stamp else []
@@ -481,4 +529,5 @@ class Machine(State):
             self.document if results is None else "",
             [read_ending(member) for _, member in ended],
             self._just_lapsed,
+            self.noted if call.listening else (),
         )

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
+from waitroom_mw.queue.trail import Entry
+
 TOKEN = 60_000_000
 UNLIMITED = 10**8  # the capacity of a room that lets everyone through
 FOREVER = 2**52
@@ -70,6 +72,8 @@ class Ask(NamedTuple):
     """Where it stands in the line; 0 is by order."""
     proof: int = 0
     """When its stay ends, if the visitor shows proof of admission."""
+    why: str = ""
+    """For the trail: why a new ticket has that rank."""
 
 
 class Extend(NamedTuple):
@@ -98,6 +102,8 @@ class Configure(NamedTuple):
     document: str
     revision: int
     reset: bool = False
+    changes: Sequence[str] = ()
+    """For the trail: what an operator has changed."""
 
 
 class Peek(NamedTuple):
@@ -115,6 +121,7 @@ class Move(NamedTuple):
     to: str
     order: int
     rank: int = 0
+    why: str = ""
 
 
 class Return(NamedTuple):
@@ -226,6 +233,10 @@ class Call(NamedTuple):
     """The worker may have more activity to report, so this call does not sweep the passes."""
     late: int = 0
     """For how long from now a late poll may be the worker's fault."""
+    journaled: bool = False
+    """Store a trail. The line remembers this for a day, so that the calls of a tool leave one too."""
+    listening: bool = False
+    """Put this call's trail in the reply."""
     operations: Sequence[Operation | Configure] = ()
 
 
@@ -292,6 +303,8 @@ class Reply(NamedTuple):
     """Ids and reasons of up to FEED tickets that ended since the worker's stamp."""
     lapsed: list[str]
     """Passes that this call found lapsed."""
+    trail: Sequence[Entry] = ()
+    """All that this call did, if its caller is listening."""
 
 
 FEED = 500

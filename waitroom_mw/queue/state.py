@@ -16,6 +16,7 @@ not stored at all: their ticket brings it back.
 from collections import Counter
 
 from waitroom_mw.queue.protocol import Call, Limits, Reason
+from waitroom_mw.queue.trail import Entry, Kind, Trail
 from waitroom_mw.queue.zset import ZSet
 
 STRAGGLERS = 1_000_000  # microseconds in which the other workers, too, find that an outage is over
@@ -23,6 +24,7 @@ LONGEST_GAP = 3_600_000  # what is longer counts against the visitors after all
 RECENT_TICKETS = 12 * 3_600_000_000  # microseconds: longer than any wait, and shorter than since yesterday
 LONGEST_TTL = 3_600_000
 LONGEST_LATENESS = 600_000  # polls that are later than this count as late, whoever is at fault
+DAY = 86_400_000
 TTLS = 1024  # more than the longest poll TTL, in tenths of a second
 
 
@@ -78,7 +80,8 @@ class State:
 
     limits: Limits
 
-    def __init__(self) -> None:
+    def __init__(self, trail: Trail, key: str) -> None:
+        self._trail, self._key = trail, key
         self.places = ZSet()  # id: when it turns away, and its last poll TTL
         self.present = ZSet()  # id: rank
         self.asleep = ZSet()  # id: when its place expires
@@ -113,6 +116,9 @@ class State:
         self.quiet_until = 0  # nobody new is admitted while the line rebuilds
         self.unwitnessed = 0  # 1 if it began empty, and no worker remembers an earlier line
 
+        self.trail_until = 0  # calls store a trail until then
+        self.trail_mark = 0  # `_mark()` after the last call that stored one
+
     def next_stamp(self) -> int:
         self.stamp += 1
         return self.stamp
@@ -121,6 +127,7 @@ class State:
         """Move the clocks to `time`, in microseconds. Returns how far the room's clock moved."""
         memory, gap_from = call.memory, self.served_at * 1000
         self.time, self._room_born = time // 1000, call.room_born
+        self._open_trail(call)
         went_back = memory.epoch == self.epoch and memory.stamp > self.stamp
         unreachable = went_back or (call.serving and (call.failed or 0 < call.deadline < self.time))
         passed = max(0, self.time - self.served_at) if self.epoch and call.serving else 0
@@ -165,7 +172,9 @@ class State:
 
     def _rebuild(self, oldest: int, at: int) -> None:
         self._forgive(oldest, self.born_stamp + STRAGGLERS, at)
-        self.quiet_until = max(self.quiet_until, at + self.limits.poll_longest)
+        if self.quiet_until < at + self.limits.poll_longest:  # and not for each worker that notices
+            self.quiet_until = at + self.limits.poll_longest
+            self.note(Kind.LOST)
         self.unwitnessed = 0
 
     def _forgive(self, first: int, last: int, at: int) -> None:
@@ -176,3 +185,30 @@ class State:
         self.lost_to = max(self.lost_to, last)
         self.lost_at = max(self.lost_at, at)
         self.stamp = max(self.stamp, last)
+
+    # The trail
+
+    def note(
+        self, kind: Kind, id: str = "", rank: int = 0, position: int = 0, number: int = 0, detail: str = ""
+    ) -> None:
+        if self.noting:
+            self.noted.append(Entry(self.time, kind, id, self._key, rank, position, number, detail))
+
+    def store_trail(self) -> None:
+        if self.time < self.trail_until:
+            self.trail_mark = self._mark() if self._trail.add(self.noted) else -1
+
+    def _open_trail(self, call: Call) -> None:
+        if call.journaled:
+            self.trail_until = (self.time // DAY + 2) * DAY
+        storing = self.time < self.trail_until
+        self.noting = storing or call.listening
+        self.noted: list[Entry] = []
+        if storing and self.trail_mark != self._mark() and (self.trail_mark or self.places or self.leases):
+            self.note(Kind.GAP)
+
+    def _mark(self) -> int:
+        """A number that nearly every transition changes, even one by an older worker, who leaves no trail."""
+        totals = self.totals
+        steps = totals["joined"] + totals["admitted"] + totals["ended"] + totals["completed"]
+        return 1 + steps * 4096 + len(self.leases) * 64 + totals["gave_up"]

@@ -19,7 +19,7 @@ class Kind(IntEnum):
     # A visitor becomes present at `rank` and `position`, and `number` is the ticket's order. If their turn
     # has come, ADMITTED or REGAINED follows at once.
     JOINED = 1  # `detail` is why the rank is not the order: invitation, membership, draw, or a feature's word
-    BACK = 2  # from being away or asleep
+    BACK = 2  # from being away, or with the `detail` asleep
     RETURNED = 3  # a lapsed holder, whose rank is negative
     RESTORED = 4  # a place that the line did not have: after an outage, a loss, a reminder, or TOOK_OVER
 
@@ -32,7 +32,7 @@ class Kind(IntEnum):
     # A visitor gets a slot.
     ADMITTED = 9  # from `rank` and `position`, while `number` slots were open
     REGAINED = 10  # the same, after a lapse
-    SEATED = 11  # on proof of an admission that the line did not have: after an outage, a loss or observing
+    SEATED = 11  # on proof of admission, after an outage, a loss or observing; `number` is the order
 
     LAPSED = 12
     COMPLETED = 13  # with `number` units
@@ -74,12 +74,12 @@ class Entry(NamedTuple):
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def dump(entries: Iterable[Entry]) -> str:
+def dump_entries(entries: Iterable[Entry]) -> str:
     """Write entries as Redis keeps them: a JSON array on each line, and commas between."""
     return ",\n".join(map(_encode, entries))
 
 
-def load(text: str) -> list[Entry]:
+def load_entries(text: str) -> list[Entry]:
     new = tuple.__new__  # twice as quick as Entry(*row), and a report reads millions
     return [new(Entry, row) for row in json.loads(f"[{text}]")]
 

@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
-from waitroom_mw.events import Outage
+from waitroom_mw.events import Outage, TurnedAway
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Change, Document
 from waitroom_mw.queue.exchange import FORGET_AFTER
@@ -24,6 +24,7 @@ from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import Call, Reply, Totals
 from waitroom_mw.queue.stores import RedisStore
 from waitroom_mw.room.desk import Desk, search
+from waitroom_mw.queue.trail import Entry, Kind
 from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
 from waitroom_mw.room.known import KnownVisit, identify
 from waitroom_mw.room.line import Line, checked_units
@@ -53,6 +54,7 @@ class Lines:
         self.config = config
         self.storage = Storage(backend, config.name)
         self._listeners, self._on_outage = listeners, on_outage
+        self._record: Callable[[Entry], None] | None = None
         self.own = self._open("", start)
         self._automatic = start.automatic
         self._presets: dict[str, dict[str, Any]] = {}
@@ -64,9 +66,7 @@ class Lines:
         self.polls = 0.0
         """Polls a second over all workers: what they can carry, and what they serve."""
         if breaker := self.storage.breaker:
-            breaker.on_change = lambda down: listeners.tell(
-                Outage(room=config.name, at=backend.clock.time(), over=not down)
-            )
+            breaker.on_change = self._tell_outage
 
     def __iter__(self) -> Iterator[Line]:
         """The lines that this worker has in memory."""
@@ -92,6 +92,19 @@ class Lines:
         """Nothing is spent on events until somebody listens."""
         for line in self:
             self._observe(line)
+
+    def keep_trail(self, record: Callable[[Entry], None]) -> None:
+        """For a journal: have the lines leave a trail, and give `record` what only this worker sees."""
+        self._record = record
+        self.report_events()
+
+    def record(self, kind: Kind, key: str = "", number: int = 0, detail: str = "") -> None:
+        """Add an entry to the room's journal, if it has one."""
+        if self._record:
+            self._record(Entry(round(self.own.now() * 1000), kind, "", key, number=number, detail=detail))
+
+    def record_incident(self, name: str, is_open: bool) -> None:
+        self.record(Kind.INCIDENT, number=int(is_open), detail=name)
 
     # Over all lines
 
@@ -249,8 +262,22 @@ class Lines:
         return line
 
     def _observe(self, line: Line) -> None:
+        client = line.client
+        client.exchange.journaled, client.exchange.listening = bool(self._record), bool(self._listeners)
         if self._listeners:
-            line.client.observer = functools.partial(self._tell_events, line)
+            client.observer = functools.partial(self._tell_events, line)
+        if self._listeners or self._record:
+            client.on_refusal = functools.partial(self._tell_refusal, line)
+
+    def _tell_refusal(self, line: Line, reason: str) -> None:
+        self.record(Kind.TURNED_AWAY, line.id.key, 1, reason)
+        self._listeners.tell(TurnedAway(room=line.name, at=line.now(), reason=reason))
+
+    def _tell_outage(self, down: bool) -> None:
+        self.record(Kind.OUTAGE, number=int(down))
+        self._listeners.tell(
+            Outage(room=self.config.name, at=self.storage.backend.clock.time(), over=not down)
+        )
 
     def _tell_events(self, line: Line, call: Call, reply: Reply) -> None:
         for event in events_in(line.name, call, reply, line.client.passes):

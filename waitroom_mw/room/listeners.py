@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from waitroom_mw import events
 from waitroom_mw.queue.passes import Passes
 from waitroom_mw.queue.protocol import Ask, Call, End, Gone, Intent, Pass, Reason, Reply, Wait
+from waitroom_mw.queue.trail import Kind
 from waitroom_mw.room.options import Listener
 from waitroom_mw.runtime.tasks import call, spawn
 
@@ -15,6 +16,11 @@ logger = logging.getLogger("waitroom_mw")
 
 BACKLOG = 10_000
 _ENDINGS = {Reason.COMPLETED: events.Completed, Reason.LEFT: events.Left, Reason.REMOVED: events.Left}
+_ABSENCES: dict[int, type[events.VisitEvent]] = {
+    Kind.AWAY: events.Away,
+    Kind.BACK: events.Back,
+    Kind.EXPIRED: events.Expired,
+}
 
 
 class Subscription:
@@ -59,6 +65,11 @@ def events_in(room: str, sent: Call, reply: Reply, passes: Passes) -> Iterator[e
     at = reply.snapshot.time / 1000
     for id in reply.lapsed:
         yield events.Lapsed(room=room, at=at, visit_id=id)
+    for entry in reply.trail:
+        if entry.kind in _ABSENCES and entry.detail != "asleep":  # a sleeper's tab was open all along
+            yield _ABSENCES[entry.kind](room=room, at=at, visit_id=entry.visit)
+        elif entry.kind == Kind.ALL_AWAY:
+            yield events.ManyAway(room=room, at=at, count=entry.number)
     ended = set()
     for operation, answer in zip(sent.operations, reply.results or (), strict=False):
         if type(operation) is Ask and (type(answer) is Wait or type(answer) is Pass):

@@ -7,6 +7,7 @@ from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.machine import Machine
 from waitroom_mw.queue.stores import EmbeddedStore, RedisStore, Store
 from waitroom_mw.room.known import Recall, recall_nothing
+from waitroom_mw.queue.trail import Trail
 from waitroom_mw.room.traffic import Traffic
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
@@ -24,6 +25,8 @@ class Storage:
         self.recall: Recall = recall_nothing
         self.releases: deque[tuple[str, int]] = deque(maxlen=RELEASES)
         """The visits, each with its units, that were released in an outage and could not be found."""
+        self.trail = Trail()
+        """What the lines have done, on the embedded store, until a journal takes it."""
         self._room = room
         self._machines: dict[LineId, Machine] = {}
         self._tables: dict[str, Table] = {}
@@ -31,7 +34,7 @@ class Storage:
     def store(self, line: LineId) -> Store:
         if self.breaker:
             return RedisStore(self.backend, self.breaker, line)
-        return EmbeddedStore(self.backend.clock, self._machines, line)
+        return EmbeddedStore(self.backend.clock, self._machines, self.trail, line)
 
     def finder(self, line: LineId) -> Finder:
         if self.breaker:

@@ -179,7 +179,7 @@ class Invitations(SaleFeature):
         # known by the ticket that both came with, or by the page that both came from.
         browser = earlier.ticket.id if earlier.ticket else visitor.query("click") or new_id()
         rank, click = ranks.invited(round(line.now() * 1000)), digest(f"{invitation.id}:{browser}")
-        arrival = Arrival(visitor, earlier, line.new_visit_id(), rank, invited=True)
+        arrival = Arrival(visitor, earlier, line.new_visit_id(), rank, invited=True, why="invitation")
         async with locked(line.table("invitations"), click) as mine:
             if not mine:
                 raise StoreUnavailableError("an earlier click is still being answered")

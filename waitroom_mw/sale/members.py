@@ -48,6 +48,7 @@ class Members(SaleFeature):
             batches = self._batches.get(line) or GroupCommit(functools.partial(self._rank, line), BATCH)
             self._batches.put(line, batches)
             arrival.rank = await batches.submit(arrival.id)
+        arrival.why = "membership" if arrival.rank else ""
         self.count(line, "Joined")
         return await proceed()
 

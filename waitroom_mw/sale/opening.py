@@ -43,7 +43,7 @@ class Opening(SaleFeature):
         if line.phase == "early":
             self.count(line, "Came early")
             if self._draws and not arrival.rank:
-                arrival.rank = self._lottery.lot()
+                arrival.rank, arrival.why = self._lottery.lot(), "draw"
         return await proceed()
 
     def unseal(self, rank: int) -> int:

@@ -73,6 +73,8 @@ async def join(guard: Guard, arrival: Arrival) -> Answer:
             answer = await _through_features(guard, arrival, 0)
         except StoreUnavailableError:  # of a feature that cannot decide without its table
             answer = Answer("full", RETRY / 1000)
+    if client.on_refusal and not answer.live and answer.status != "challenge":
+        client.on_refusal(answer.fields.get("detail") or answer.status)
     answer.reason = earlier.reason
     return answer
 
@@ -146,12 +148,14 @@ def _through_features(guard: Guard, arrival: Arrival, step: int) -> Awaitable[An
 async def _issue_ticket(guard: Guard, arrival: Arrival) -> Answer:
     visitor, old, rank = arrival.visitor, arrival.replaces, arrival.rank
     result = old and await _send_for(
-        guard, old, Move(old.id, arrival.id, old.order, real_rank(guard, old.rank))
+        guard, old, Move(old.id, arrival.id, old.order, real_rank(guard, old.rank), arrival.why)
     )
     if old and result is not None and type(result) is not Gone:
         rank = old.rank
     else:
-        result = await guard.client.send(Ask(arrival.id, JOIN, 0, rank and real_rank(guard, rank)))
+        result = await guard.client.send(
+            Ask(arrival.id, JOIN, 0, rank and real_rank(guard, rank), 0, arrival.why)
+        )
     if not (type(result) is Wait or type(result) is Pass):
         return _answer(guard, result, None)
 

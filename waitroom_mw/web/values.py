@@ -52,6 +52,8 @@ class Arrival:
     """A further ticket of the same visitor, which ends once the new one is issued."""
     page: str | None = None
     """Where the visitor can try again, if that is not the page that they asked for."""
+    why: str = ""
+    """A word for the journal that explains `rank`: invitation, membership, draw, or one of your own."""
 
 
 @dataclass(slots=True, eq=False)

@@ -7,6 +7,7 @@ local NOWHERE, IS_PRESENT, IS_AWAY, IS_HOLDING, IS_LAPSED = 0, 1, 2, 3, 4
 local TOKEN, FEED, OVERDUE, NEXT_FEW, FRONT = 60000000, 500, 3000, 3, -2 ^ 52
 local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
 local AFTER_HOLD, UNLIMITED, FOREVER, LAST_FEW, SWEEP = 120000, 100000000, 2 ^ 52, 10, tonumber(ARGV[3])
+local LISTED, ENDINGS = 10, {[COMPLETED] = HAS_COMPLETED, [LEFT] = HAS_LEFT, [REMOVED] = WAS_REMOVED}
 
 local more, just_lapsed, asleep = 0, {}, redis_call('ZCARD', ASLEEP)
 
@@ -20,6 +21,13 @@ end
 
 local function drop_first(key, how_many)
   return how_many > 0 and redis_call('ZREMRANGEBYRANK', key, 0, how_many - 1) or 0
+end
+
+local function expire_first(key, how_many, why)
+  if trail.on then
+    for _, id in ipairs(range(key, 0, how_many)) do note(HAS_EXPIRED, id, 0, 0, 0, why) end
+  end
+  return drop_first(key, how_many)
 end
 
 -- Results
@@ -91,6 +99,7 @@ local function lapse(id, lease)
   add('lapsed', 1)
   if lease_end(lease) > first + limits.max_stay then add('cut_off', 1) end
   just_lapsed[#just_lapsed + 1] = cjson.encode(id)
+  note(HAS_LAPSED, id)
   free(id, first, ticket_came_back(lease) == 1, false)
 end
 
@@ -109,6 +118,11 @@ local function finish(id, reason)
   redis_call('ZREM', LAPSED, id)
   if reason == REMOVED then redis_call('ZADD', ENDED, format('%d', next_stamp()), '0-' .. id) end
   redis_call('ZADD', ENDED, format('%d', next_stamp()), min(reason, LEFT) .. id)
+end
+
+local function end_stay(id)
+  note(HAS_EXPIRED, id, 0, 0, 0, 'stay')
+  finish(id, EXPIRED)
 end
 
 local function why_ended(id)
@@ -148,6 +162,7 @@ local function has_place(id)
   local away_at = place_away_at(place)
   local last_poll = away_at - OVERDUE - place_ttl(place)
   if state.due_at < away_at or state.due_at <= last_poll + limits.retention then return true end
+  note(HAS_EXPIRED, id, 0, 0, 0, 'place')
   drop_place(id)
   return false
 end
@@ -155,18 +170,26 @@ end
 local function make_room()
   if state.places < limits.max_waiting or state.present < openings() then return true end
   if state.present >= limits.max_waiting then return false end
-  add('places', -drop_first(PLACES, 1))
+  add('places', -expire_first(PLACES, 1, 'displaced'))
   return true
 end
 
-local function take_turn(id, intent, order, rank, first, placed)
+local function take_turn(id, intent, order, rank, first, placed, why)
   if first then rank = FRONT + first end
   local was_present = placed and redis_call('ZRANK', PRESENT, id)
   local ahead = was_present or count(PRESENT, rank)
   if intent == LOOK then return wait(order, ahead + 1, poll_ttl(ahead + 1, order)) end
-  if placed and not was_present and not wake(id) then add('gave_up', -1) end
+  if placed and not was_present then
+    local slept = wake(id)
+    if not slept then add('gave_up', -1) end
+    note(BACK, id, rank, ahead + 1, order, slept and 'asleep')
+  elseif not placed then
+    note(first and RETURNED or intent == JOIN and JOINED or RESTORED, id, rank, ahead + 1, order, why)
+  end
 
-  if ahead < openings(first) then
+  local slots = openings(first)
+  if ahead < slots then
+    note(first and REGAINED or WAS_ADMITTED, id, rank, ahead + 1, slots)
     if limits.refill > 0 then add('spent', TOKEN) end
     if not first then
       add('admitted', 1)
@@ -184,7 +207,10 @@ end
 
 local function restore_holder(id, order, proof, vouched)
   local first = state.now - max(0, limits.max_stay - (proof - state.time))
-  if vouched or state.now < state.lost_at + limits.poll_longest then return seat(id, order, first, 1) end
+  if vouched or state.now < state.lost_at + limits.poll_longest then
+    note(SEATED, id, 0, 0, order)
+    return seat(id, order, first, 1)
+  end
   drop_place(id)
   redis_call('ZADD', LAPSED, format('%d', first), id)
   return take_turn(id, POLL, order, order, first, false)
@@ -192,7 +218,7 @@ end
 
 -- Operations
 
-local function ask(id, intent, order, rank, proof)
+local function ask(id, intent, order, rank, proof, why)
   if order == 0 then order = next_stamp() end
   if order <= state.floor then return gone(RESET) end
   local placed = has_place(id)
@@ -207,7 +233,7 @@ local function ask(id, intent, order, rank, proof)
 
   local first = score(LAPSED, id)
   if first and first + limits.max_stay <= state.now then
-    finish(id, EXPIRED)
+    end_stay(id)
     placed, first = false, nil
   end
   local unknown = not placed and not first
@@ -225,7 +251,7 @@ local function ask(id, intent, order, rank, proof)
   elseif unknown and not vouched and not may_be_lost(order) then
     return gone(EXPIRED)
   end
-  return take_turn(id, intent, order, rank ~= 0 and rank or order, first, placed)
+  return take_turn(id, intent, order, rank ~= 0 and rank or order, first, placed, why)
 end
 
 local function extend(id, age, hold)
@@ -261,6 +287,7 @@ local function end_visit(id, reason, units)
     if limits.supply < FOREVER then add('taken', units) end
     add('journey_time', state.now - score(LAPSED, id))
   end
+  note(ENDINGS[reason] or HAS_EXPIRED, id, 0, 0, reason == COMPLETED and units)
   finish(id, reason)
   return gone(reason)
 end
@@ -273,7 +300,7 @@ local function peek(id, rank, skip)
   return format('[4,%d,%d,%d]', where, ahead or before, behind or 0)
 end
 
-local function move(id, to, order, rank)
+local function move(id, to, order, rank, why)
   local lease = live_lease(id)
   local first = score(LAPSED, id)
   if lease then
@@ -286,19 +313,26 @@ local function move(id, to, order, rank)
   elseif not has_place(id) then
     return ask(to, POLL, order, rank, 0)
   end
+  note(HANDED_ON, id, 0, 0, 0, to)
+  note(TOOK_OVER, to, 0, 0, lease and 1, id)
   finish(id, LEFT)
-  return ask(to, VOUCH, order, rank, 0)
+  return ask(to, VOUCH, order, rank, 0, why)
 end
 
 local function rerank(id, rank)
-  redis_call('ZADD', PRESENT, 'XX', format('%d', rank), id)
+  if score(PRESENT, id) then
+    redis_call('ZADD', PRESENT, format('%d', rank), id)
+    note(MOVED, id, rank)
+  end
   return peek(id, rank, 0)
 end
 
-local function configure(document, revision, reset)
+local function configure(document, revision, reset, changes)
   redis_call('HSET', META, 'document', document)
   state.revision = revision
+  for _, change in ipairs(changes) do note(CHANGED, '', 0, 0, 0, change) end
   if reset then
+    note(WAS_RESET)
     redis_call('UNLINK', PLACES, PRESENT, LEASES, ADMITTED, LAPSED, ENDED, ASLEEP)
     asleep = 0
     for _, name in ipairs({
@@ -329,7 +363,7 @@ local function sweep_passes()
   local leases = range(LEASES, 0, bounded(count(LEASES, lease_score(state.now, 1)), bound), 'WITHSCORES')
   for i = 1, #leases, 2 do lapse(leases[i], tonumber(leases[i + 1])) end
   local over = count(LAPSED, state.now - limits.max_stay)
-  for _, id in ipairs(range(LAPSED, 0, bounded(over, bound))) do finish(id, EXPIRED) end
+  for _, id in ipairs(range(LAPSED, 0, bounded(over, bound))) do end_stay(id) end
   local old = max(count(ENDED, state.time * 1000 - ENDED_FOR), redis_call('ZCARD', ENDED) - ENDED_MOST)
   drop_first(ENDED, bounded(old, SWEEP))
 end
@@ -337,33 +371,47 @@ end
 local function away_before(time) return count(PLACES, place_score(time, 0) - 1) end
 local function count_overdue() return away_before(state.due_at + 1) end
 
+local function note_all_away(start, stop, few, ranks)
+  if stop - start <= LISTED * SWEEP then
+    for _, id in ipairs(range(PLACES, start, stop)) do note(AWAY, id) end
+  else
+    note(ALL_AWAY, '', 0, 0, stop - start)
+    for i, id in ipairs(few) do note(STAYED, id, ranks[i]) end
+  end
+end
+
 local function sweep_places()
   local total, overdue, before = state.places, count_overdue(), state.present
   local away = total - before
   if overdue - away > SWEEP and SWEEP >= total - overdue then
     local few = range(PLACES, overdue, total)
     local ranks = #few > 0 and redis_call('ZMSCORE', PRESENT, unpack(few))
+    if trail.on then note_all_away(away, overdue, few, ranks) end
     redis_call('UNLINK', PRESENT)
     for i, id in ipairs(few) do redis_call('ZADD', PRESENT, ranks[i], id) end
     state.present = #few
   else
     local late = range(PLACES, away, away + bounded(overdue - away, SWEEP))
     if #late > 0 then add('present', -redis_call('ZREM', PRESENT, unpack(late))) end
+    for _, id in ipairs(late) do note(AWAY, id) end
   end
   add('gave_up', before - state.present)
 
   local expired = away_before(state.due_at - limits.retention + OVERDUE + 1000)
-  add('places', -drop_first(PLACES, bounded(min(expired, total - state.present), SWEEP)))
+  add('places', -expire_first(PLACES, bounded(min(expired, total - state.present), SWEEP), 'place'))
 end
 
 local function pass_over_sleepers()
-  if asleep > 0 then asleep = asleep - drop_first(ASLEEP, bounded(count(ASLEEP, state.due_at - 1), SWEEP)) end
+  if asleep > 0 then
+    asleep = asleep - expire_first(ASLEEP, bounded(count(ASLEEP, state.due_at - 1), SWEEP), 'place')
+  end
   if state.now < state.woken_at + 1000 or state.present == 0 or openings() <= 0 then return end
   state.woken_at = state.now
   local near = limits.poll_longest + OVERDUE
   for _, id in ipairs(range(PRESENT, 0, min(openings(), SWEEP))) do
     local away_at = place_away_at(score(PLACES, id))
     if math.abs(away_at - state.now) > near and away_at > state.due_at then
+      note(FELL_ASLEEP, id)
       drop_place(id)
       local expires = max(away_at, state.now) + max(0, limits.retention - near)
       asleep = asleep + redis_call('ZADD', ASLEEP, format('%d', expires), id)
@@ -392,7 +440,7 @@ local function reply(results)
   save()
   return list({
     snapshot, list(totals), results and list(results) or 'null', cjson.encode(document),
-    list(ended), list(just_lapsed),
+    list(ended), list(just_lapsed), listening and list(trail.entries) or 'null',
   })
 end
 

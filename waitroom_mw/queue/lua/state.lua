@@ -11,7 +11,7 @@ local redis_call, floor, max, min, format = redis.call, math.floor, math.max, ma
 
 local LONGEST_TTL, LONGEST_LATENESS = 3600000, 600000
 local STRAGGLERS, LONGEST_GAP, RECENT_TICKETS = 1000000, 3600000, 12 * 3600000000
-local TTLS = 1024
+local TTLS, DAY = 1024, 86400000
 
 -- A member of a sorted set has one score, so a second value rides in its low digits.
 local function lease_score(ends, came_back) return ends * 2 + came_back end
@@ -28,7 +28,7 @@ local function named(names, values)
 end
 
 local raw_limits, raw_memory, spare_epoch, failed, deadline, engaged, awake, serving, room_born,
-  more_to_come, late, operations = unpack(cjson.decode(ARGV[1]))
+  more_to_come, late, journaled, listening, operations = unpack(cjson.decode(ARGV[1]))
 local limits = named({
   'capacity', 'max_waiting', 'opens_at', 'refill', 'bucket', 'idle_shortest', 'idle_longest',
   'max_stay', 'retention', 'poll_shortest', 'poll_longest', 'ramp', 'stretch', 'flat_ttl', 'idle_unproven',
@@ -43,14 +43,31 @@ local TOTALS = {
 local FIELDS = {
   'revision', 'epoch', 'born', 'born_stamp', 'time', 'now', 'stamp', 'floor', 'spent', 'completion',
   'judged', 'lost_from', 'lost_to', 'lost_at', 'quiet_until', 'unwitnessed', 'places', 'present', 'active',
-  'due_at', 'late_until', 'woken_at', 'oversleep', 'taken',
+  'due_at', 'late_until', 'woken_at', 'oversleep', 'taken', 'trail_until', 'trail_mark',
   unpack(TOTALS),
 }
 local stored = redis_call('HMGET', META, unpack(FIELDS))
 local state, loaded = named(FIELDS, stored), named(FIELDS, stored)
 local served_at = state.time  -- it is stored under that name
 
+local function mark()
+  local steps = state.joined + state.admitted + state.ended + state.completed
+  return 1 + steps * 4096 + state.active * 64 + state.gave_up
+end
+
+local function open_trail()
+  if journaled then state.trail_until = (floor(state.time / DAY) + 2) * DAY end
+  local storing = state.time < state.trail_until
+  trail.on, trail.time = storing or listening, state.time
+  if storing and state.trail_mark ~= mark() and (state.trail_mark ~= 0 or state.places + state.active > 0) then
+    note(GAP)
+  end
+end
+
 local function save()
+  if state.time < state.trail_until then
+    state.trail_mark = (#trail.entries == 0 or trail.store()) and mark() or -1
+  end
   local changes = {}
   state.time = served_at
   for _, name in ipairs(FIELDS) do
@@ -103,7 +120,10 @@ end
 
 local function rebuild(oldest, at)
   forgive(oldest, state.born_stamp + STRAGGLERS, at)
-  state.quiet_until = max(state.quiet_until, at + limits.poll_longest)
+  if state.quiet_until < at + limits.poll_longest then
+    state.quiet_until = at + limits.poll_longest
+    note(LOST)
+  end
   state.unwitnessed = 0
 end
 
@@ -126,6 +146,7 @@ local function open()
   end
   local damaged, gap_from = repair(), served_at * 1000
   state.time = floor(time / 1000)
+  open_trail()
   local went_back = memory.epoch == state.epoch and memory.stamp > state.stamp
   local unreachable = went_back or serving and (failed or 0 < deadline and deadline < state.time)
   local passed = state.epoch > 0 and serving and max(0, state.time - served_at) or 0
