@@ -112,7 +112,7 @@ def test_the_lines_of_a_keyed_room_share_a_journal_that_outlasts_them(open_shop)
 def test_a_tool_leaves_a_trail_and_an_older_worker_a_gap(open_shop, where, redis_server):
     shop = open_shop(features=[Journal()])
     shop.joined()
-    succeeds("pause", WAITROOM_STORE=where["store"], WAITROOM_NAMESPACE=where["namespace"])
+    succeeds("pause", "--store", where["store"], "--namespace", where["namespace"])
     redis_server.do("HINCRBY", f"{where['namespace']}:v1:{{default}}:meta", "joined", 1)
     shop.joined()
     assert kinds(entries_of(shop)) == "joined admitted changed gap joined"

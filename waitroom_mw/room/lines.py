@@ -23,8 +23,8 @@ from waitroom_mw.queue.ids import LineId, is_visit_id
 from waitroom_mw.queue.outage import OnOutage
 from waitroom_mw.queue.protocol import Call, Reply, Totals
 from waitroom_mw.queue.stores import RedisStore
-from waitroom_mw.room.desk import Desk, search
 from waitroom_mw.queue.trail import Entry, Kind
+from waitroom_mw.room.desk import Desk, search
 from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
 from waitroom_mw.room.known import KnownVisit, identify
 from waitroom_mw.room.line import Line, checked_units
