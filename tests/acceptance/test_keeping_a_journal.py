@@ -7,9 +7,12 @@ import pytest
 from tests.conftest import on_embedded, on_redis
 from tests.support.command import succeeds
 from waitroom_mw import ConfigError, Room, events
+from waitroom_mw.alerts import Condition
 from waitroom_mw.feature import reference_of
 from waitroom_mw.journal import Journal, Kind
+from waitroom_mw.monitoring import Alerts
 from waitroom_mw.sale import Members, Opening
+from waitroom_mw.testing import RoomTester
 
 
 def reader_of(shop):
@@ -62,6 +65,11 @@ def test_each_visit_is_recorded_in_order_and_found_by_its_reference(open_shop):
     assert json.loads(change.detail) == ["mode", "open", "closed"]
     assert shop.run(reader_of(shop).extent).gaps == 0
 
+    shop.clock.advance(7200)  # the line has forgotten them, and the desk still knows
+    found = [shop.run(shop.room.lookup, reference_of(id)) for id in (ids[0], ids[4])]
+    assert [visit.state for visit in found] == ["completed", "expired"]
+    assert found[0].joined_at == pytest.approx(stories[0][0].at / 1000, abs=0.002)
+
 
 @on_embedded
 def test_a_join_says_why_its_rank_is_not_its_order(open_shop):
@@ -81,11 +89,12 @@ def test_the_oldest_entries_go_by_age_and_by_count_and_the_panel_says_so(open_sh
     shop = open_shop(features=[journal], retention=3600)
     shop.joined()
     first = entries_of(shop)[0].visit
-    shop.joined(1050)
-    shop.tick()
+    for _ in range(3):
+        RoomTester(shop.middleware).fill(waiting=400)
+        shop.tick()
     extent = shop.run(reader_of(shop).extent)
-    assert (extent.entries, extent.dropped) == (550, 502)
-    assert len(entries_of(shop)) == 550
+    assert (extent.entries, extent.dropped) == (800, 402)
+    assert len(entries_of(shop)) == 800
     assert shop.run(reader_of(shop).visit, first) == []
     assert "were dropped" in shop.run(journal.panel, shop.room.line).warnings[0]
 
@@ -128,6 +137,28 @@ def test_a_loss_of_data_is_recorded_once(open_shop, where, redis_server):
     for shop in shops:
         shop.tick()
     assert sorted(kinds(entries_of(shops[1])).split()) == ["lost", "restored", "seated"]
+
+
+def test_a_crowd_that_goes_at_once_is_counted_and_not_listed(open_shop):
+    shop = open_shop(features=[Journal()])
+    shop.joined(2)
+    RoomTester(shop.middleware).fill(waiting=5200)
+    shop.clock.advance(14)
+    shop.tick()
+    assert [it.number for it in entries_of(shop) if it.kind in (Kind.AWAY, Kind.ALL_AWAY)] == [5201]
+
+
+@on_embedded
+def test_an_incident_is_recorded(open_shop):
+    alerts = Alerts([Condition(name="Payments fail", signal="failures", above=0, window=30)])
+    shop = open_shop(features=[Journal(), alerts])
+    for _ in range(10):
+        alerts.record("failures")
+        shop.tick()
+        shop.clock.advance(30)
+    assert [(it.kind, it.number, it.detail) for it in entries_of(shop)] == [
+        (Kind.INCIDENT, 1, "Payments fail")
+    ]
 
 
 def test_listeners_hear_of_closed_tabs_and_refusals_without_a_journal(open_shop):

@@ -22,6 +22,7 @@ SUITES = (
     "sale",
     "crowd",
     "gateway",
+    "journal",
     "django",
     "chances",
 )
@@ -54,6 +55,7 @@ for flag, default, meaning in (
 ):
     crowd.add_argument(flag, type=int, default=default, metavar="N", help=f"{meaning} (%(default)s)")
 crowd.add_argument("--no-freeze-gc", dest="freeze_gc", action="store_false", help="run without freeze_gc")
+parser.add_argument("--visits", type=int, default=1_000_000, help="in the suite journal (%(default)s)")
 arguments = parser.parse_args()
 if unknown := set(arguments.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(unknown)}")

@@ -14,6 +14,7 @@ from tests.benchmarks.probe import Probe
 from tests.support.shop import SECRET, TOKEN
 from waitroom_mw import WaitingRoomMiddleware, get_visit
 from waitroom_mw.admin import Admin
+from waitroom_mw.journal import Journal
 from waitroom_mw.mail import Mail
 from waitroom_mw.monitoring import AdaptiveCapacity, Alerts
 from waitroom_mw.sale import (
@@ -74,7 +75,7 @@ def create():
         options["features"] = [*every_feature(), steady]
     if options.pop("opening", False):
         options["features"] = [Opening(at=None)]
-    for feature in (AddressLimit, PassLimit, ProofOfWork):
+    for feature in (AddressLimit, Journal, PassLimit, ProofOfWork):
         if given := options.pop(feature.__name__, None):
             options["features"] = [feature(**given)]
     if kind == "slowapi":

@@ -41,6 +41,7 @@ class Journal(Feature):
                 raise ConfigError(f"features has two Journals for {room!r}: keep one, or give each its rooms")
             journal.bounds = self._bounds
             room.lines.keep_trail(journal.note)
+            room.recall_with(journal.recall)
 
     def jobs(self) -> Sequence[Job]:
         return [journal_of(room.line).catch_up for room in self.rooms]

@@ -3,17 +3,24 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 from waitroom_mw.feature import Entry, Kind, is_visit_id, load_entries, parse_reference, tail_of
 from waitroom_mw.journal.entries import Extent
 from waitroom_mw.journal.pages import TAIL, Bounds, EmbeddedPages, Notes, Pages, RedisFullError, RedisPages
-from waitroom_mw.room import Line
+from waitroom_mw.room import KnownVisit, Line
 from waitroom_mw.runtime.signing import new_id
 
 STEPS = 500  # at a time: more than the longest trail needs
 PAGES_A_CALL = 32
 MOST_NOTES = 1000
+_ENDINGS: dict[int, Literal["completed", "left", "removed"]] = {
+    Kind.COMPLETED: "completed",
+    Kind.LEFT: "left",
+    Kind.HANDED_ON: "left",
+    Kind.REMOVED: "removed",
+}
 
 _journals: "WeakKeyDictionary[object, RoomJournal]" = WeakKeyDictionary()
 
@@ -78,6 +85,20 @@ class RoomJournal:
             yield [entry for entry in entries if entry.at >= since] if since else entries
 
     async def visit(self, name: str) -> list[Entry]:
+        found = await self._entries_of(name)
+        return [entry for entry in found if entry.visit == found[-1].visit]  # of two that share it, the later
+
+    async def recall(self, reference: str) -> list[KnownVisit]:
+        """Tell the support desk of the visits that have a reference."""
+        known: dict[str, KnownVisit] = {}
+        for entry in await self._entries_of(reference):
+            visit = known.get(entry.visit) or KnownVisit(entry.visit, entry.key)
+            if entry.kind in (Kind.JOINED, Kind.BACK, Kind.RETURNED, Kind.RESTORED, Kind.SEATED):
+                visit = visit._replace(joined_at=visit.joined_at or entry.number // 1000 / 1000)
+            known[entry.visit] = visit._replace(ending=_ENDINGS.get(entry.kind, "expired"))
+        return [*known.values()]
+
+    async def _entries_of(self, name: str) -> list[Entry]:
         if is_visit_id(name):
             ending = name
         elif reference := parse_reference(name):
@@ -88,8 +109,7 @@ class RoomJournal:
         found: list[Entry] = []
         async for page in self._read(await self._pages.numbers_of(ending[-TAIL:])):
             found += load_entries(",".join(row for row in page.split(",\n") if ending in row))
-        found = [entry for entry in found if entry.visit.endswith(ending)]
-        return [entry for entry in found if entry.visit == found[-1].visit]  # of two that share it, the later
+        return [entry for entry in found if entry.visit.endswith(ending)]
 
     async def _read(self, numbers: Sequence[int]) -> AsyncIterator[str]:
         for start in range(0, len(numbers), PAGES_A_CALL):

@@ -8,6 +8,7 @@ import json
 from collections import deque
 from collections.abc import Iterable
 from enum import IntEnum
+from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
 LONGEST_TRAIL = 200_000  # entries that nobody has taken yet; later ones leave a gap
@@ -71,12 +72,12 @@ class Entry(NamedTuple):
     detail: str = ""
 
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-
 def dump_entries(entries: Iterable[Entry]) -> str:
     """Write entries as Redis keeps them: a JSON array on each line, and commas between."""
-    return ",\n".join(map(_encode, entries))
+    return ",\n".join(
+        f'[{at},{int(kind)},"{visit}","{key}",{rank},{position},{number},{quoted(detail)}]'
+        for at, kind, visit, key, rank, position, number, detail in entries
+    )
 
 
 def load_entries(text: str) -> list[Entry]:

@@ -28,15 +28,19 @@ end
 
 -- Calls `change` with the pages that the index has for each visit of a page. Returns the page's gaps.
 local function reindex(page, change)
-  local gaps, seen = 0, {}
+  local gaps, seen, tails = 0, {[''] = true}, {}
   for kind, id in string.gmatch('\n' .. page, '\n%[%d+,(%d+),"(%x*)[^\n]*') do
     local tail = string.sub(id, -TAIL)
     if kind == GAP then gaps = gaps + 1 end
-    if tail ~= '' and not seen[tail] then
-      seen[tail] = true
-      local numbers = change(call('HGET', INDEX, tail) or '')
-      if numbers == '' then call('HDEL', INDEX, tail) else call('HSET', INDEX, tail, numbers) end
+    if not seen[tail] then seen[tail], tails[#tails + 1] = true, tail end
+  end
+  for first = 1, #tails, PAGE do
+    local fields = {}
+    for i, was in ipairs(call('HMGET', INDEX, unpack(tails, first, math.min(#tails, first + PAGE - 1)))) do
+      local tail, numbers = tails[first + i - 1], change(was or '')
+      if numbers == '' then call('HDEL', INDEX, tail) else fields[#fields + 1], fields[#fields + 2] = tail, numbers end
     end
+    if #fields > 0 then call('HSET', INDEX, unpack(fields)) end
   end
   return gaps
 end
@@ -85,8 +89,4 @@ if notes ~= '' and call('SET', TAKEN, 1, 'NX', 'EX', 600) then
   call('RPUSH', TRAIL, notes)
   call('INCRBY', LENGTH, count(notes))
 end
-local more = take_page()
-if keep > 0 then -- so that the keys go in the end, if the journal is taken out of the app
-  for _, key in ipairs({EXTENT, PAGES, TIMES, INDEX}) do call('PEXPIRE', key, string.format('%d', keep + 86400000)) end
-end
-return (dropped or more) and 1 or 0
+return (take_page() or dropped) and 1 or 0

@@ -15,21 +15,18 @@ local function note(kind, id, rank, position, number, detail)
   if not trail.on then return end
   trail.entries[#trail.entries + 1] = string.format(
     '[%d,%d,%s,"%s",%d,%d,%d,%s]', trail.time, kind, cjson.encode(id or ''), ARGV[4],
-    rank or 0, position or 0, number or 0, cjson.encode(detail or '')
+    rank or 0, position or 0, number or 0, detail and detail ~= '' and cjson.encode(detail) or '""'
   )
 end
 
 -- Returns false if there is no room for the entries.
 function trail.store()
-  local LONGEST_TRAIL, UNTAKEN_FOR = 200000, 7 * 86400
+  local LONGEST_TRAIL = 200000
   if FULL then return false end
   if redis.call('INCRBY', KEYS[10], #trail.entries) > LONGEST_TRAIL then
     redis.call('DECRBY', KEYS[10], #trail.entries)
     return false
   end
-  if redis.call('RPUSH', KEYS[9], table.concat(trail.entries, ',\n')) == 1 then
-    redis.call('EXPIRE', KEYS[9], UNTAKEN_FOR)
-    redis.call('EXPIRE', KEYS[10], UNTAKEN_FOR)
-  end
+  redis.call('RPUSH', KEYS[9], table.concat(trail.entries, ',\n'))
   return true
 end
