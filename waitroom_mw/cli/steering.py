@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from waitroom_mw.cli.output import table
-from waitroom_mw.cli.targets import Target, all_rooms, the_room, with_target
+from waitroom_mw.cli.targets import Target, all_rooms, room_option, the_room, with_target
 from waitroom_mw.display import typed
 from waitroom_mw.display.charts import duration
 from waitroom_mw.errors import StoreUnavailableError
@@ -22,8 +22,7 @@ CHANGES_SHOWN = 5
 
 
 def command(name: str) -> Callable[[Callable[..., None]], None]:
-    room = click.option("--room", "-r", help="Needed where there are several. A key's line is ROOM.KEY.")
-    return lambda function: COMMANDS.append(click.command(name)(room(with_target(function))))
+    return lambda function: COMMANDS.append(click.command(name)(room_option(with_target(function))))
 
 
 @command("status")
@@ -136,16 +135,22 @@ def _reset(target: Target, room: str | None, yes: bool) -> None:
 def _visit(
     target: Target, room: str | None, id: str, rest: tuple[str, ...], end: bool, release: bool, front: bool
 ) -> None:
-    """Look up one visit, by its reference or its id."""
+    """Look up one visit, by its reference or its id. With a Journal, tell its story too."""
     if front and (end or release):
         raise click.UsageError("give --end or --front, not both")
     room, id = the_room(target, room), " ".join([id, *rest])
     method, path = "DELETE" if end or release else "GET", f"visits/{id.replace('/', '-') or '-'}"
     found = target.call(room, "POST", f"{path}/front") if front else target.call(room, method, path)
-    if found["state"] == "unknown":
+    if found["state"] != "unknown":
+        known = {name: value for name, value in found.items() if value is not None}
+        click.echo(
+            table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()])
+        )
+    asked = method == "GET" and not front and "reference" in found  # an older server has no story
+    if story := target.story(room, id) if asked else []:
+        click.echo("\n".join(["", *story]))
+    elif found["state"] == "unknown":
         raise click.ClickException(f"no visit is known as {id!r} in {room}: it may be mistyped, or long over")
-    known = {name: value for name, value in found.items() if value is not None}
-    click.echo(table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()]))
 
 
 @command("inside")

@@ -25,6 +25,12 @@ async def room_names(backend: Backend) -> list[str]:
 
 async def stored_room(backend: Backend, name: str) -> Room | Line:
     """The room, or with `{room}.{key}` the line, under the settings that its workers stored."""
+    room, line = await stored_line(backend, name)
+    return line if line.id.key else room
+
+
+async def stored_line(backend: Backend, name: str) -> tuple[Room, Line]:
+    """The line of this name, and its room."""
     assert backend.redis
     breaker, id = Breaker(backend.redis, "this command"), LineId.parse(name)
 
@@ -43,7 +49,7 @@ async def stored_room(backend: Backend, name: str) -> Room | Line:
     )
     room.attach(backend, "auto", start).line.client.exchange.is_worker = False
     await document(id)
-    return room[id.key] if id.key else room
+    return room, room[id.key] if id.key else room.line
 
 
 def _text(value: bytes | str) -> str:

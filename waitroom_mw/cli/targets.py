@@ -1,6 +1,7 @@
 """Where a command finds its rooms: in Redis, or behind the app's HTTP API."""
 
 import asyncio
+import codecs
 import functools
 import json
 import logging
@@ -11,14 +12,19 @@ from urllib.parse import quote
 import click
 
 from waitroom_mw.admin import api
-from waitroom_mw.cli.stored import room_names, stored_room
+from waitroom_mw.cli.stored import room_names, stored_line, stored_room
+from waitroom_mw.journal.files import FILES
+from waitroom_mw.journal.storage import journal_of
+from waitroom_mw.journal.story import tell
 from waitroom_mw.runtime.backend import Backend
-from waitroom_mw.runtime.http import fetch, without_credentials
+from waitroom_mw.runtime.http import Response, fetch, fetch_in_pieces, without_credentials
 
 T = TypeVar("T")
 
 TIMEOUT = 2  # an operator may be further from Redis than the workers are
+PATIENCE = 600  # seconds for a worker to read a long journal, between the requests that it serves
 
+room_option = click.option("--room", "-r", help="Needed where there are several. A key's line is ROOM.KEY.")
 store_option = click.option("--store", envvar="WAITROOM_STORE", show_envvar=True, help="The app's Redis URL.")
 namespace_option = click.option("--namespace", default="waitroom", help="The app's namespace.")
 prefix_option = click.option("--url-prefix", default="/_waitroom", help="The app's, with any root path.")
@@ -33,6 +39,10 @@ class Target(Protocol):
         self, room: str, method: str, path: str = "", fields: Mapping[str, Any] | None = None
     ) -> Any: ...
 
+    def download(self, room: str, name: str, write: Callable[[str], object]) -> None: ...
+
+    def story(self, room: str, visit: str) -> list[str]: ...
+
 
 class OverHttp:
     def __init__(self, url: str, token: str | None) -> None:
@@ -46,10 +56,28 @@ class OverHttp:
         return [room["room"] for room in self.call("", "GET")["rooms"]]
 
     def call(self, room: str, method: str, path: str = "", fields: Mapping[str, Any] | None = None) -> Any:
-        url = f"{self._rooms}/{quote(room, safe='')}/{quote(path)}".rstrip("/")
-        response = fetch(
-            method, url, self._headers, None if method == "GET" else json.dumps(fields or {}).encode()
-        )
+        body = None if method == "GET" else json.dumps(fields or {}).encode()
+        return self._answer(fetch(method, self._url(room, path), self._headers, body))
+
+    def download(self, room: str, name: str, write: Callable[[str], object]) -> None:
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        for piece in fetch_in_pieces(self._url(room, name), self._headers, PATIENCE):
+            if piece.status == 404 and b"no such call" in piece.body:
+                raise click.ClickException(
+                    f"the app keeps no journal of {room!r}: add Journal to its features"
+                )
+            if piece.status != 200 or "content-disposition" not in piece.headers:
+                self._answer(piece)  # which names the cause
+            write(decoder.decode(piece.body))
+
+    def story(self, room: str, visit: str) -> list[str]:
+        url = self._url(room, f"visits/{visit.replace('/', '-') or '-'}/story")
+        return list(self._answer(fetch("GET", url, self._headers, timeout=PATIENCE))["story"])
+
+    def _url(self, room: str, path: str) -> str:
+        return f"{self._rooms}/{quote(room, safe='')}/{quote(path)}".rstrip("/")
+
+    def _answer(self, response: Response) -> Any:
         answer = (
             json.loads(response.body) if response.headers.get_content_type() == "application/json" else {}
         )
@@ -77,6 +105,20 @@ class OnRedis:
             return await api.perform(await stored_room(self.backend, room), method, path, fields or {})
 
         return self.run(perform)
+
+    def download(self, room: str, name: str, write: Callable[[str], object]) -> None:
+        async def copy() -> None:
+            async for text in FILES[name].write(*await stored_line(self.backend, room)):
+                write(text)
+
+        self.run(copy)
+
+    def story(self, room: str, visit: str) -> list[str]:
+        async def told() -> list[str]:
+            _, line = await stored_line(self.backend, room)
+            return await tell(journal_of(line), visit, line.id.key)
+
+        return self.run(told)
 
     def run(self, work: Callable[[], Awaitable[T]]) -> T:
         async def and_close() -> T:

@@ -1,17 +1,22 @@
 """The `Journal` feature."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import partial
 
 from waitroom_mw.errors import ConfigError
-from waitroom_mw.feature import Feature, Host, Panel
+from waitroom_mw.feature import Download, Feature, Host, Panel
 from waitroom_mw.journal.entries import Reader
+from waitroom_mw.journal.files import FILES, File
 from waitroom_mw.journal.pages import Bounds
 from waitroom_mw.journal.storage import journal_of
+from waitroom_mw.journal.story import tell
 from waitroom_mw.room import Line
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.tasks import Job
 
 DAY = 86_400
+READERS = 2  # reports and stories at once on a worker, since each may take a good deal of memory
 
 
 class Journal(Feature):
@@ -28,6 +33,7 @@ class Journal(Feature):
         rooms: Sequence[str] | None = None,
     ) -> None:
         super().__init__(rooms=rooms)
+        self._readers = asyncio.Semaphore(READERS)
         self._bounds = Bounds(
             round(options.seconds("keep", keep, 1, 3650 * DAY) * 1000),
             options.whole("max_entries", max_entries, 1000, 10**9),
@@ -49,6 +55,20 @@ class Journal(Feature):
     def reader(self, line: Line) -> Reader:
         """Return the journal of a line's room."""
         return journal_of(line)
+
+    def downloads(self) -> Mapping[str, Download]:
+        return {
+            name: Download(it.button, it.content_type, partial(self._write, it)) for name, it in FILES.items()
+        }
+
+    async def _write(self, file: File, line: Line) -> AsyncIterator[str]:
+        async with self._readers:
+            async for text in file.write(self.host.rooms[line.id.room], line):
+                yield text
+
+    async def story(self, line: Line, visit: str) -> Sequence[str]:
+        async with self._readers:
+            return await tell(self.reader(line), visit, line.id.key)
 
     async def panel(self, line: Line) -> Panel:
         extent, warnings = await self.reader(line).extent(), []

@@ -6,14 +6,15 @@ import http.client
 import re
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from email.message import Message
 from email.utils import mktime_tz, parsedate_tz
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
 TIMEOUT = 10
 LONGEST = 20_000_000
+PIECE = 65_536
 
 
 class Response(NamedTuple):
@@ -56,20 +57,38 @@ def without_credentials(url: str) -> str:
     return re.sub(r"^(\w+://)?[^/?#]*@", r"\1", url)
 
 
-def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Response:
+def fetch(
+    method: str, url: str, headers: Mapping[str, str], body: bytes | None = None, timeout: float | None = None
+) -> Response:
     """`user:password@` in the URL is sent as Basic authentication, unless `headers` bring their own."""
+    with _blaming(url), _open(method, url, headers, body, timeout or TIMEOUT) as response:
+        return Response(response.status, response.headers, response.read(LONGEST))
+
+
+def fetch_in_pieces(url: str, headers: Mapping[str, str], timeout: float) -> Iterator[Response]:
+    """GET a body of any length. Each response has one piece of it, and a broken one raises."""
+    with _blaming(url), _open("GET", url, headers, None, timeout) as response:
+        while piece := response.read(PIECE):
+            yield Response(response.status, response.headers, piece)
+        yield Response(response.status, response.headers, b"")
+
+
+def _open(method: str, url: str, headers: Mapping[str, str], body: bytes | None, timeout: float) -> Any:
     if not url.startswith(("http://", "https://")):
-        raise UnreachableError(url, "it does not start with http:// or https://")
+        raise ValueError("it does not start with http:// or https://")
+    if (parts := urlsplit(url)).username is not None:
+        login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
+        headers = {"Authorization": f"Basic {login.decode()}", **headers}
+    request = urllib.request.Request(without_credentials(url), body, dict(headers), method=method)
     try:
-        if (parts := urlsplit(url)).username is not None:
-            login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
-            headers = {"Authorization": f"Basic {login.decode()}", **headers}
-        request = urllib.request.Request(without_credentials(url), body, dict(headers), method=method)
-        try:
-            response = urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT)
-        except urllib.error.HTTPError as refusal:
-            response = refusal
-        with response:
-            return Response(response.status, response.headers, response.read(LONGEST))
+        return urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout)
+    except urllib.error.HTTPError as refusal:
+        return refusal
+
+
+@contextlib.contextmanager
+def _blaming(url: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise UnreachableError(url, getattr(error, "reason", error)) from None

@@ -48,6 +48,18 @@
     return lines.filter(Boolean).join("\n");
   }
 
+  // The story may take a while, and a journal still has it when the line has forgotten the visit.
+  async function showVisit(visit, url, output) {
+    const known = visit.state !== "unknown";
+    const shown = known ? describeVisit(visit) : "Looking…";
+    Object.assign(output, { value: shown, className: "" });
+    const { story, error } = await (await fetch(`${url}/story`)).json();
+    if (output.value !== shown) return; // the operator has gone on to something else
+    if (error) throw new Error(error);
+    if (!story.length) output.value = describeVisit(visit);
+    else output.value = (known ? [shown, "", ...story] : story).join("\n");
+  }
+
   function describe(answer) {
     if ("settings" in answer) return "Done.";
     if ("id" in answer && "state" in answer) return describeVisit(answer);
@@ -68,6 +80,7 @@
       const response = await fetch(form.closest("[data-api]").dataset.api + path, { method, body });
       const answer = await response.json();
       if (!response.ok) throw new Error(answer.error);
+      if (pattern === "visits/{id}" && method === "GET") return await showVisit(answer, response.url, output);
       if (method === "PATCH") form.reset();
       document.activeElement.blur();
       await refresh();

@@ -1,0 +1,118 @@
+"""The audit and the story, on journals that no sound machine would write."""
+
+import bisect
+import random
+
+import pytest
+
+from waitroom_mw.journal.compact import SortedNumbers
+from waitroom_mw.journal.entries import Entry, Extent, Kind
+from waitroom_mw.journal.replay import Replay
+from waitroom_mw.journal.story import tell
+
+pytestmark = pytest.mark.anyio
+START = 1_800_000_000_000
+
+
+def id_of(visitor):
+    return f"{visitor:022x}"
+
+
+def order_of(visitor):
+    return START * 1000 + visitor
+
+
+def entry(kind, visitor=None, rank=0, number=0, detail=""):
+    """Each claims position 1, so the audit has to count for itself."""
+    if visitor is None:
+        return Entry(START, kind, detail=detail)
+    return Entry(START + 1, kind, id_of(visitor), "", rank or order_of(visitor), 1, number, detail)
+
+
+def joins(visitor, kind=Kind.JOINED, **fields):
+    return entry(kind, visitor, number=order_of(visitor), **fields)
+
+
+def admits(visitor, free=1):
+    return entry(Kind.ADMITTED, visitor, number=free)
+
+
+class Written:
+    def __init__(self, entries):
+        self.entries = entries
+
+    async def extent(self):
+        return Extent(len(self.entries), last_page=1)
+
+    async def pages(self, since=0, last_page=None):
+        yield self.entries
+
+    async def visit(self, name):
+        return [it for it in self.entries if it.visit == name]
+
+
+async def replayed(entries):
+    await (replay := Replay(len(entries))).run(Written(entries).pages())
+    return replay
+
+
+LEAVES_AND_JUMPS = [joins(2), entry(Kind.AWAY, 2), joins(2, Kind.BACK, rank=5), admits(2)]
+MOVE = entry(Kind.CHANGED, detail='["visit 0000-0002", "away", "front"]')
+
+
+@pytest.mark.parametrize(
+    ("then", "verdict", "told"),
+    [
+        ([joins(2), admits(2)], "unexplained", "do not explain"),
+        ([joins(2), admits(2, free=2)], "several_slots", "several slots"),
+        ([joins(2), joins(3), admits(3, free=2)], "unexplained", "do not explain"),
+        ([joins(2, rank=5), admits(2)], "unexplained", "do not explain"),
+        ([joins(2, rank=5, detail="invitation"), admits(2)], "invitation", "invitation"),
+        ([joins(2, rank=5, detail="staff"), admits(2)], "feature", "another rule"),
+        ([joins(2), joins(2, Kind.RETURNED, rank=-5), admits(2)], "unexplained", "do not explain"),
+        (LEAVES_AND_JUMPS, "unexplained", "do not explain"),
+        ([MOVE, *LEAVES_AND_JUMPS], "moved", "by our staff"),
+        ([joins(2), entry(Kind.ASLEEP, 1), admits(2)], "away", "asleep"),
+        ([joins(2), entry(Kind.AWAY, 1), joins(1, Kind.BACK), admits(2)], "unexplained", "do not explain"),
+        ([joins(2), entry(Kind.ALL_AWAY), entry(Kind.STAYED, 2), admits(2)], "away", "away"),
+        (
+            [joins(2), entry(Kind.LOST)._replace(at=START + 1), joins(2, Kind.RESTORED), admits(2)],
+            "outage",
+            "fault",
+        ),
+        ([joins(2), entry(Kind.LEFT, 1), admits(2)], "in_order", "Nobody who came after you"),
+        ([entry(Kind.RESET), joins(2), admits(2)], "in_order", "was then reset"),
+        ([admits(2, free=2)], "unchecked", "Nobody who came after you"),
+    ],
+)
+async def test_an_admission_past_the_first_visitor_is_judged(then, verdict, told):
+    entries = [joins(1), *then]
+    replay = await replayed(entries)
+    assert replay.audit.verdicts == {verdict: 1}
+    assert replay.findings.count == (verdict == "unexplained")
+    assert told in " ".join((await tell(Written(entries), id_of(1)))[-2:])
+
+
+async def test_overtaking_counts_only_for_the_last_units():
+    entries = [joins(visitor) for visitor in range(1, 31)]
+    for visitor in [2, 1, *range(3, 29), 30]:
+        entries += [admits(visitor, free=2), entry(Kind.COMPLETED, visitor, number=1)]
+    replay = await replayed([it._replace(at=START + step) for step, it in enumerate(entries)])
+    assert [replay.visits.ids[it] for it in replay.audit.overtakers_for_last_units("")] == [id_of(30)]
+
+
+def test_sorted_numbers_agree_with_a_list(monkeypatch):
+    monkeypatch.setattr("waitroom_mw.journal.compact.PAGE", 2)
+    numbers, plain, chance = SortedNumbers(), [], random.Random(1)
+    for _ in range(3000):
+        if plain and chance.random() < 0.48:
+            numbers.remove(plain.pop(chance.randrange(len(plain))))
+        else:
+            numbers.add(number := chance.randrange(40))
+            bisect.insort(plain, number)
+        below = bisect.bisect_left(plain, probe := chance.randrange(42))
+        assert (numbers.size, numbers.below(probe), numbers.any_below(probe)) == (
+            len(plain),
+            below,
+            below > 0,
+        )

@@ -1,0 +1,108 @@
+"""The visits and the lines of a sale, as far as a replay of its journal has come."""
+
+from array import array
+from dataclasses import dataclass, field
+
+from waitroom_mw.journal.compact import Ids, SortedNumbers
+
+STATES = (
+    "unknown",
+    "waiting",
+    "away",
+    "inside",
+    "lapsed",
+    "completed",
+    "left",
+    "removed",
+    "expired",
+    "handed_on",
+)
+UNKNOWN, PRESENT, AWAY, INSIDE, LAPSED, COMPLETED, LEFT, REMOVED, EXPIRED, HANDED_ON = range(len(STATES))
+GROWTH = 4096  # visits
+
+
+@dataclass(eq=False, slots=True)
+class Crowd:
+    """Those who are in one line, between two resets."""
+
+    key: str
+    number: int
+    ranks: SortedNumbers = field(default_factory=SortedNumbers)
+    """Of the present."""
+    present: SortedNumbers = field(default_factory=SortedNumbers)
+    """The orders of the present."""
+    waiting: SortedNumbers = field(default_factory=SortedNumbers)
+    """The orders of the present and the away."""
+    inside: set[int] = field(default_factory=set)
+    era: int = 0
+    """Rises when all turn away at once. Only who has been seen since is present."""
+    lost_until: int = 0
+    """Tickets up to this order may have been lost by the store, or missed by the journal."""
+    set_back: bool = False
+    """Whether a feature has ranked anyone behind their order."""
+    reset: bool = False
+
+    def turn_all_away(self) -> None:
+        self.era += 1
+        self.ranks, self.present = SortedNumbers(), SortedNumbers()
+
+
+class Visits:
+    """A table with a row for each visit. A row's number is an index into each column, and 0 is unknown."""
+
+    def __init__(self, expected: int) -> None:
+        self.count = 0
+        self.ids = Ids(expected)
+        self.crowds: list[Crowd] = []
+        self._words = {"": 0}
+        self.words = [""]
+        self._columns = [array(type) for type in "BHIIIIqqqq"]
+        self.state, self.priority, self.crowd, self.era, self.position, self.units = self._columns[:6]
+        self.order, self.rank, self.admitted_at, self.ended_at = self._columns[6:]
+
+    def add(self, id: str, crowd: Crowd) -> int:
+        self.count = visit = self.ids.add(id)
+        if visit >= len(self.state):
+            for column in self._columns:
+                column.frombytes(bytes(column.itemsize * GROWTH))
+        self.crowd[visit] = crowd.number
+        return visit
+
+    def give_priority(self, visit: int, word: str) -> None:
+        """Record why a visit's rank is not its order."""
+        if word not in self._words:
+            if len(self.words) > 1000:  # a feature has a new word for everyone
+                return self.give_priority(visit, self.words[-1])
+            self._words[word] = len(self.words)
+            self.words.append(word)
+        self.priority[visit] = self._words[word]
+        return None
+
+    def move(self, visit: int, state: int, rank: int = 0) -> None:
+        """Give a visit its next state, with a rank if it is present, and keep its crowd in step."""
+        crowd, before, order = self.crowds[self.crowd[visit]], self.state[visit], self.order[visit]
+        if before == PRESENT and self.era[visit] == crowd.era:
+            crowd.ranks.remove(self.rank[visit])
+            crowd.present.remove(order)
+        elif before == INSIDE:
+            crowd.inside.discard(visit)
+        if state == PRESENT:
+            self.rank[visit], self.era[visit] = rank, crowd.era
+            crowd.ranks.add(rank)
+            crowd.present.add(order)
+        elif state == INSIDE:
+            crowd.inside.add(visit)
+        if (waits := PRESENT <= state <= AWAY) != (PRESENT <= before <= AWAY):
+            (crowd.waiting.add if waits else crowd.waiting.remove)(order)
+        self.state[visit] = state
+
+    def is_present(self, visit: int) -> bool:
+        return self.state[visit] == PRESENT and self.era[visit] == self.crowds[self.crowd[visit]].era
+
+    def outcome(self, visit: int) -> str:
+        state = self.state[visit]
+        if state < COMPLETED and self.crowds[self.crowd[visit]].reset:
+            return "reset"
+        if state == EXPIRED and self.admitted_at[visit]:
+            return "timed_out"
+        return STATES[AWAY if state == PRESENT and not self.is_present(visit) else state]
