@@ -263,6 +263,8 @@ def test_the_upstream_knows_the_visit_and_acts_on_it(site, caplog):
     def alive():
         return site.ask("POST /_waitroom/default/alive", holder).response()[2]
 
+    site.exchange("POST /api/pay", holder, reply=["Waitroom-Action: complete"])
+    assert "from a path that no room guards" in caplog.text
     site.exchange("POST /checkout", holder, reply=["Waitroom-Action: hold=3000"])
     assert json.loads(alive())["expires_in"] > 2000
     site.exchange("POST /checkout", holder, reply=["Waitroom-Action: Complete"])

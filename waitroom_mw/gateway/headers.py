@@ -1,5 +1,6 @@
 """Which headers pass the gateway, and those by which it speaks with the upstream."""
 
+import functools
 import logging
 import re
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from aiohttp import ClientResponse
 from starlette.types import Scope
 
 from waitroom_mw.runtime.cookies import Header
-from waitroom_mw.web.visit import Visit, get_visit
+from waitroom_mw.web.visit import SCOPE_KEY, Visit, get_visit
 
 logger = logging.getLogger("waitroom_mw")
 
@@ -43,12 +44,19 @@ def for_client(response: ClientResponse, scope: Scope) -> list[Header]:
     headers, bodiless = [], response.status in (204, 304)
     for header in end_to_end([(name.lower(), value) for name, value in response.raw_headers]):
         name = header[0]
-        if name == b"waitroom-action":
+        if name == b"waitroom-action" and SCOPE_KEY not in scope:
+            _warn_of_an_unguarded_path()
+        elif name == b"waitroom-action":
             _act(header[1].decode("latin-1"), get_visit(scope))
         # uvicorn writes a Date of its own, and would expect a body after any Content-Length.
         elif name != b"date" and not (bodiless and name == b"content-length"):
             headers.append(header)
     return headers
+
+
+@functools.cache  # so that it is logged once
+def _warn_of_an_unguarded_path() -> None:
+    logger.warning("Ignored a Waitroom-Action from a path that no room guards: add it to the room's paths")
 
 
 def _act(value: str, visit: Visit) -> None:
