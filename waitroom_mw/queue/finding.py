@@ -15,7 +15,7 @@ from waitroom_mw.queue.zset import SHARDS
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker, Script
 
-SLICE = 2000  # members
+SLICE = 500  # members
 # The short sets are read again after the long one, for a visit that has moved meanwhile.
 _SEARCHED = ("leases", "lapsed", "asleep", "places", "asleep", "lapsed", "leases", "ended")
 _SEARCH = Script("waitroom_mw.queue", "search.lua", frees_memory=True)
