@@ -3,6 +3,7 @@
 import re
 
 from waitroom_mw.errors import ConfigError
+from waitroom_mw.journal.storage import journal_of
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.stores import redis_key
@@ -48,6 +49,7 @@ async def stored_line(backend: Backend, name: str) -> tuple[Room, Line]:
         id.room, paths=["/{key}"], key=(lambda _: None) if keyed else None, capacity=start.code.capacity
     )
     room.attach(backend, "auto", start).line.client.exchange.is_worker = False
+    room.recall_with(journal_of(room.line).recall)
     await document(id)
     return room, room[id.key] if id.key else room.line
 
