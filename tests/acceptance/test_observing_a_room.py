@@ -131,10 +131,10 @@ def test_turning_it_on_lets_waiters_through(open_shop):
 def test_workers_count_together_and_the_command_shows_it(open_shop, where):
     one, other = open_shop(observe=True), open_shop(observe=True)
     (shopper,), _ = arrive(one, 1), arrive(other, 2)
-    one.tick()
+    one.status()  # unlike a tick, it waits for a report that is under way
     one.clock.advance(70)
     other.same_browser(shopper).post("/checkout/pay")
-    other.tick()
+    other.status()
     seen = observed(one)
     assert (seen.inside, seen.peak, seen.visitors, seen.would_have_waited) == (2, 3, 3, 2)
     said = succeeds("set", "observe=on", "--store", where["store"], "--namespace", where["namespace"])
