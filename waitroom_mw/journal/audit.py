@@ -51,10 +51,10 @@ class Audit:
             verdict = UNEXPLAINED
         elif not order:
             verdict = UNCHECKED
-        elif not crowd.waiting.any_below(order):
+        elif (first := crowd.first_waiting.order()) >= order:
             verdict = IN_ORDER
-        elif not crowd.present.any_below(order):
-            verdict = "outage" if crowd.waiting.any_below(min(order, crowd.lost_until)) else "away"
+        elif crowd.first_present.order() >= order:
+            verdict = "outage" if first < crowd.lost_until else "away"
         elif rank < 0 and visits.admitted_at[visit]:
             verdict = "regained"
         elif rank != order and (visits.priority[visit] or rank < order):

@@ -1,10 +1,14 @@
 """What a replay keeps its visits in. A million of them fit, because none is an object."""
 
+import heapq
 from array import array
 from bisect import bisect_left, insort
+from collections.abc import Callable
 
 ID_BYTES = 11
-PAGE = 1024
+PAGE = 256
+VISITS = 2**31
+NOBODY = 2**62  # later than any order
 
 
 class SortedNumbers:
@@ -49,6 +53,38 @@ class SortedNumbers:
 
     def any_below(self, number: int) -> bool:
         return self.size > 0 and self._pages[0][0] < number
+
+
+class Earliest:
+    """Finds the earliest of some visits. Most are added in their order, and none has to be taken out."""
+
+    def __init__(self, orders: "array[int]", listed: "array[int]", belongs: Callable[[int], bool]) -> None:
+        self._orders, self._listed, self._belongs = orders, listed, belongs
+        self._queue, self._head, self._last = array("i"), 0, 0
+        self._others: list[int] = []  # a heap of those who were added out of order: the order, then the visit
+
+    def add(self, visit: int) -> None:
+        """Add a visit that is not marked as listed."""
+        self._listed[visit] = True
+        if (order := self._orders[visit]) >= self._last:
+            self._queue.append(visit)
+            self._last = order
+        else:
+            heapq.heappush(self._others, order * VISITS + visit)
+
+    def order(self) -> int:
+        """Return the least order of those who still belong, or NOBODY."""
+        queue, others, least = self._queue, self._others, NOBODY
+        while self._head < len(queue):
+            if self._belongs(visit := queue[self._head]):
+                least = self._orders[visit]
+                break
+            self._listed[visit] = False
+            self._head += 1
+        while others and not self._belongs(visit := others[0] % VISITS):
+            self._listed[visit] = False
+            heapq.heappop(others)
+        return min(least, others[0] // VISITS) if others else least
 
 
 class Ids:

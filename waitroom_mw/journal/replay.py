@@ -10,12 +10,15 @@ from waitroom_mw.feature import reference_of
 from waitroom_mw.journal import visits as states
 from waitroom_mw.journal.audit import IN_ORDER, UNCHECKED, UNEXPLAINED, Audit
 from waitroom_mw.journal.entries import Entry, Kind
-from waitroom_mw.journal.visits import AWAY, INSIDE, LAPSED, PRESENT, UNKNOWN, Crowd, Visits
+from waitroom_mw.journal.visits import AWAY, INSIDE, LAPSED, PRESENT, Crowd, Visits
 from waitroom_mw.room.histogram import Histogram
 
 SLICE = 250  # entries or visits between two turns of the event loop
 SAMPLES = 600
 LISTED = 200
+# An enum's members are slow to look up, and these are wanted millions of times.
+_JOINED, _ADMITTED, _REGAINED, _COMPLETED = Kind.JOINED, Kind.ADMITTED, Kind.REGAINED, Kind.COMPLETED
+_NEW = (Kind.JOINED, Kind.RESTORED)
 _ENDINGS: dict[int, int] = {
     Kind.COMPLETED: states.COMPLETED,
     Kind.LEFT: states.LEFT,
@@ -92,10 +95,10 @@ class Replay:
         self.start = self.start or entries[0].at
         find, of_visit = self.visits.ids.find, self._of_visit
         for entry in entries:
-            if entry.at > self.end:
-                if entry.at >= self._sample_at:
-                    self._sample_until(entry.at)
-                self.end = entry.at
+            if (at := entry.at) > self.end:
+                if at >= self._sample_at:
+                    self._sample_until(at)
+                self.end = at
             if handle := of_visit.get(entry.kind):
                 handle(entry, find(entry.visit) or self.visits.add(entry.visit, self._crowd(entry.key)))
             else:
@@ -103,8 +106,7 @@ class Replay:
 
     def _crowd(self, key: str) -> Crowd:
         if key not in self._crowds:
-            self._crowds[key] = Crowd(key, len(self.visits.crowds))
-            self.visits.crowds.append(self._crowds[key])
+            self._crowds[key] = self.visits.new_crowd(key)
         return self._crowds[key]
 
     # What happens to a visit
@@ -112,9 +114,9 @@ class Replay:
     def _arrive(self, entry: Entry, visit: int) -> None:
         visits, rank, order = self.visits, entry.rank, entry.number
         if not visits.order[visit]:
-            self._learn_order(visit, order)
-            visits.position[visit] = entry.position if entry.kind == Kind.JOINED else 0
-            self.counts["joined"] += entry.kind in (Kind.JOINED, Kind.RESTORED)
+            visits.order[visit] = order
+            visits.position[visit] = entry.position if entry.kind == _JOINED else 0
+            self.counts["joined"] += entry.kind in _NEW
         regaining = rank < 0 and visits.admitted_at[visit]
         if rank != (visits.rank[visit] or order) and not regaining:
             why = self._why_ranked(entry, visit)
@@ -122,16 +124,11 @@ class Replay:
             visits.crowds[visits.crowd[visit]].set_back |= bool(why) and rank > order
         visits.move(visit, PRESENT, rank)
 
-    def _learn_order(self, visit: int, order: int) -> None:
-        if self.visits.state[visit]:  # a crowd has it under no order
-            self.visits.move(visit, UNKNOWN)
-        self.visits.order[visit] = order
-
     def _why_ranked(self, entry: Entry, visit: int) -> str:
         """A rank that is neither the order nor the one before needs a reason on record."""
         if self._moved and reference_of(entry.visit) in self._moved:
             return "moved"
-        if entry.kind in (Kind.JOINED, Kind.RESTORED) and entry.detail:
+        if entry.kind in _NEW and entry.detail:
             return entry.detail
         if entry.kind != Kind.JOINED and not self.visits.rank[visit]:
             return "outage" if self._troubled else UNCHECKED
@@ -157,9 +154,9 @@ class Replay:
     def _seat_on_proof(self, entry: Entry, visit: int) -> None:
         visits = self.visits
         if not visits.order[visit]:
-            self._learn_order(visit, entry.number)
+            visits.order[visit] = entry.number
             self.counts["joined"] += 1
-        passed = visits.crowds[visits.crowd[visit]].waiting.any_below(entry.number)
+        passed = visits.crowds[visits.crowd[visit]].first_waiting.order() < entry.number
         verdict = "outage" if passed else IN_ORDER
         self.audit.verdicts[verdict] += not visits.admitted_at[visit]
         self._seat(entry, visit, verdict)
@@ -168,8 +165,8 @@ class Replay:
         visits = self.visits
         if not visits.admitted_at[visit]:
             visits.admitted_at[visit] = entry.at
-            self.counts["admitted"] += entry.kind != Kind.REGAINED
-            if entry.kind == Kind.ADMITTED and visits.order[visit]:
+            self.counts["admitted"] += entry.kind != _REGAINED
+            if entry.kind == _ADMITTED and visits.order[visit]:
                 self.waits.record((entry.at - visits.order[visit] // 1000) // 100)
             if self.witness:
                 self.witness(visit, verdict)
@@ -183,7 +180,7 @@ class Replay:
         visits = self.visits
         visits.move(visit, _ENDINGS[entry.kind])
         visits.ended_at[visit] = entry.at
-        if entry.kind == Kind.COMPLETED:
+        if entry.kind == _COMPLETED:
             visits.units[visit] += entry.number
             self.counts["units"] += entry.number
             if admitted_at := visits.admitted_at[visit]:
@@ -241,7 +238,7 @@ class Replay:
     def _sample(self, at: int) -> None:
         present = waiting = inside = 0
         for crowd in self._crowds.values():
-            present += crowd.present.size
-            waiting += crowd.waiting.size
+            present += crowd.ranks.size
+            waiting += crowd.waiting
             inside += len(crowd.inside)
         self.samples.append(Sample(at, present, waiting - present, inside))

@@ -3,7 +3,7 @@
 from array import array
 from dataclasses import dataclass, field
 
-from waitroom_mw.journal.compact import Ids, SortedNumbers
+from waitroom_mw.journal.compact import Earliest, Ids, SortedNumbers
 
 STATES = (
     "unknown",
@@ -27,12 +27,12 @@ class Crowd:
 
     key: str
     number: int
+    first_present: Earliest
+    first_waiting: Earliest
+    """Present or away."""
+    waiting: int = 0
     ranks: SortedNumbers = field(default_factory=SortedNumbers)
     """Of the present."""
-    present: SortedNumbers = field(default_factory=SortedNumbers)
-    """The orders of the present."""
-    waiting: SortedNumbers = field(default_factory=SortedNumbers)
-    """The orders of the present and the away."""
     inside: set[int] = field(default_factory=set)
     era: int = 0
     """Rises when all turn away at once. Only who has been seen since is present."""
@@ -44,7 +44,7 @@ class Crowd:
 
     def turn_all_away(self) -> None:
         self.era += 1
-        self.ranks, self.present = SortedNumbers(), SortedNumbers()
+        self.ranks = SortedNumbers()
 
 
 class Visits:
@@ -56,9 +56,18 @@ class Visits:
         self.crowds: list[Crowd] = []
         self._words = {"": 0}
         self.words = [""]
-        self._columns = [array(type) for type in "BHIIIIqqqq"]
+        self._columns = [array(type) for type in "BHIIIIqqqqBB"]
         self.state, self.priority, self.crowd, self.era, self.position, self.units = self._columns[:6]
-        self.order, self.rank, self.admitted_at, self.ended_at = self._columns[6:]
+        self.order, self.rank, self.admitted_at, self.ended_at = self._columns[6:10]
+        self._listed_present, self._listed_waiting = self._columns[10:]
+
+    def new_crowd(self, key: str) -> Crowd:
+        present = Earliest(self.order, self._listed_present, self.is_present)
+        waiting = Earliest(
+            self.order, self._listed_waiting, lambda visit: PRESENT <= self.state[visit] <= AWAY
+        )
+        self.crowds.append(Crowd(key, len(self.crowds), present, waiting))
+        return self.crowds[-1]
 
     def add(self, id: str, crowd: Crowd) -> int:
         self.count = visit = self.ids.add(id)
@@ -80,20 +89,22 @@ class Visits:
 
     def move(self, visit: int, state: int, rank: int = 0) -> None:
         """Give a visit its next state, with a rank if it is present, and keep its crowd in step."""
-        crowd, before, order = self.crowds[self.crowd[visit]], self.state[visit], self.order[visit]
+        crowd, before = self.crowds[self.crowd[visit]], self.state[visit]
         if before == PRESENT and self.era[visit] == crowd.era:
             crowd.ranks.remove(self.rank[visit])
-            crowd.present.remove(order)
         elif before == INSIDE:
             crowd.inside.discard(visit)
         if state == PRESENT:
             self.rank[visit], self.era[visit] = rank, crowd.era
             crowd.ranks.add(rank)
-            crowd.present.add(order)
+            if not self._listed_present[visit]:
+                crowd.first_present.add(visit)
         elif state == INSIDE:
             crowd.inside.add(visit)
-        if (waits := PRESENT <= state <= AWAY) != (PRESENT <= before <= AWAY):
-            (crowd.waiting.add if waits else crowd.waiting.remove)(order)
+        if (waits := state <= AWAY) != (PRESENT <= before <= AWAY):
+            crowd.waiting += 1 if waits else -1
+            if waits and not self._listed_waiting[visit]:
+                crowd.first_waiting.add(visit)
         self.state[visit] = state
 
     def is_present(self, visit: int) -> bool:
