@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from tests.conftest import on_embedded
 from tests.support.shop import READ_TOKEN, TOKEN
 from waitroom_mw.admin import Admin
+from waitroom_mw.journal import Journal
 
 
 def signed_in(page, url, token):
@@ -70,7 +71,7 @@ def test_a_wallboard_on_a_phone_fits_has_no_controls_and_says_when_it_is_stale(s
 
 
 def test_support_finds_a_caller_moves_them_and_ends_their_visit(site, new_page):
-    url, room = site(features=[Admin(token=TOKEN)])
+    url, room = site(features=[Admin(token=TOKEN), Journal()])
     ended = "The shop has ended your visit"
     room.fill(waiting=3)
     desk, caller = signed_in(new_page(), url, TOKEN), new_page()
@@ -85,6 +86,10 @@ def test_support_finds_a_caller_moves_them_and_ends_their_visit(site, new_page):
     reference = caller.locator("#reference").inner_text()
     at_the_desk("Look up", "0000 0000", "No visit is known")
     at_the_desk("Look up", reference.lower().replace("-", " "), "at position 4")
+    expect(desk.locator(".desk output")).to_contain_text("UTC you joined the line at position 4.")
+    desk.get_by_role("link", name="Report").click()
+    expect(desk.get_by_text("none is unexplained")).to_be_visible()
+    desk.go_back()
     at_the_desk("Move to the front", reference, "at position 1")
     expect(caller.locator("#position")).to_have_text("1")
     room.set(capacity=2)
