@@ -93,6 +93,13 @@ async def test_an_admission_past_the_first_visitor_is_judged(then, verdict, told
     assert told in " ".join((await tell(Written(entries), id_of(1)))[-2:])
 
 
+async def test_an_invitation_outlasts_a_lapse_and_a_rebuild():
+    guest = [joins(2, rank=5, detail="invitation"), admits(2), entry(Kind.LAPSED, 2)]
+    back = [joins(2, Kind.RETURNED, rank=-5), entry(Kind.LOST), joins(1, Kind.RESTORED)]
+    replay = await replayed([joins(1), *guest, *back, joins(2, Kind.RESTORED, rank=5), admits(2)])
+    assert replay.audit.verdicts == {"invitation": 2}
+
+
 async def test_overtaking_counts_only_for_the_last_units():
     entries = [joins(visitor) for visitor in range(1, 31)]
     for visitor in [2, 1, *range(3, 29), 30]:

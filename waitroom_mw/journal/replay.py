@@ -117,8 +117,9 @@ class Replay:
             visits.order[visit] = order
             visits.position[visit] = entry.position if entry.kind == _JOINED else 0
             self.counts["joined"] += entry.kind in _NEW
-        regaining = rank < 0 and visits.admitted_at[visit]
-        if rank != (visits.rank[visit] or order) and not regaining:
+        # A lapsed holder has a negative rank, and their ticket's again if the store forgets the lapse.
+        before = visits.rank[visit] or order
+        if rank != before and not (visits.admitted_at[visit] and min(rank, before) < 0):
             why = self._why_ranked(entry, visit)
             visits.give_priority(visit, why)
             visits.crowds[visits.crowd[visit]].set_back |= bool(why) and rank > order
