@@ -13,20 +13,24 @@ import time
 from pathlib import Path
 
 import uvicorn
+from drop.crowd import crowd as drop_crowd
 from mail import server
 from shop.crowd import crowd
 
 from waitroom_mw.cli import waitroom
 
 EXAMPLES = sorted(["gateway", *(app.parent.name for app in Path(__file__).parent.glob("*/app.py"))])
-CROWDED = ("shop", "long_line", "mail", "monitoring", "rollout")
+CROWDS = {
+    **dict.fromkeys(["shop", "long_line", "mail", "monitoring", "rollout"], (crowd, 15)),
+    "drop": (drop_crowd, 5000),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="examples/run", description="Start an example.")
     parser.add_argument("example", nargs="?", default="shop", choices=EXAMPLES)
     parser.add_argument("--port", type=int, default=8000, help="a free one is taken if this is in use")
-    parser.add_argument("--crowd", type=int, default=15, help=f"simulated shoppers, for {', '.join(CROWDED)}")
+    parser.add_argument("--crowd", type=int, help=f"simulated shoppers, for {', '.join(CROWDS)}")
     parser.add_argument("--no-crowd", dest="crowd", action="store_const", const=0, help="shop alone")
     arguments = parser.parse_args()
 
@@ -37,8 +41,11 @@ def main() -> None:
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
     if arguments.example == "mail":
         os.environ["EXAMPLE_SMTP"] = server.start(free_port(0))
-    if arguments.crowd and arguments.example in CROWDED:
-        threading.Thread(target=asyncio.run, args=[crowd(url, arguments.crowd)], daemon=True).start()
+    if arguments.crowd != 0 and arguments.example in CROWDS:
+        shoppers, usual = CROWDS[arguments.example]
+        threading.Thread(
+            target=asyncio.run, args=[shoppers(url, arguments.crowd or usual)], daemon=True
+        ).start()
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"
     print(f"Open {url}  ({store}; Ctrl+C stops)", flush=True)
@@ -48,7 +55,8 @@ def main() -> None:
         return
     if "Admin(" in Path(__file__).with_name(arguments.example).joinpath("app.py").read_text("utf-8"):
         show_dashboard(url)
-    uvicorn.run(f"{arguments.example}.app:app", port=port, workers=workers, log_level="warning")
+    with tempfile.TemporaryDirectory() as os.environ["EXAMPLE_FOLDER"]:
+        uvicorn.run(f"{arguments.example}.app:app", port=port, workers=workers, log_level="warning")
 
 
 def show_dashboard(url: str) -> None:
