@@ -30,8 +30,7 @@ async def perform(
         case "POST", ["reset"]:
             await room.reset()
         case "POST", ["close" | "announce" as call]:
-            options.only(fields, ["message"], "field")
-            await (room.close if call == "close" else room.announce)(fields.get("message"))
+            await (room.close if call == "close" else room.announce)(_message(fields))
         case "GET", ["inside"]:
             return {"visits": [visit.as_json() for visit in await room.inside()]}
         case "GET" | "DELETE", ["visits", id]:
@@ -49,3 +48,13 @@ async def perform(
         return (await room.status()).as_json()
     except StoreUnavailableError:  # the change was made, so this is no failure
         return (room.line if isinstance(room, Room) else room).last_status().as_json()
+
+
+def _message(fields: Mapping[str, Any]) -> Any:
+    """A text, or texts by language. A form gives those as `message.de` and so on, beside the English one."""
+    others = {name.partition(".")[2]: it for name, it in fields.items() if name.startswith("message.")}
+    options.only([name for name in fields if not name.startswith("message.")], ["message"], "field")
+    message = fields.get("message")
+    if message and "en" in others:
+        raise options.bad("message.en", others["en"], "the message itself is the English text: give only one")
+    return ({"en": message} if message else {}) | others if others else message

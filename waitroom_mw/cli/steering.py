@@ -20,6 +20,11 @@ COMMANDS: list[click.Command] = []
 WATCH_EVERY = 2
 CHANGES_SHOWN = 5
 
+_Pairs = tuple[tuple[str, str], ...]
+_translations_option = click.option(
+    "--in", "translations", nargs=2, multiple=True, metavar="LANGUAGE TEXT", help="The message in a language."
+)
+
 
 def command(name: str) -> Callable[[Callable[..., None]], None]:
     return lambda function: COMMANDS.append(click.command(name)(room_option(with_target(function))))
@@ -89,16 +94,18 @@ def _admit_everyone(target: Target, room: str | None) -> None:
 
 @command("close")
 @click.argument("message", required=False)
-def _close(target: Target, room: str | None, message: str | None) -> None:
+@_translations_option
+def _close(target: Target, room: str | None, message: str | None, translations: _Pairs) -> None:
     """Turn everyone away but those inside, with a message such as "Sold out"."""
-    _change(target, room, "POST", "close", {"message": message})
+    _change(target, room, "POST", "close", _message(message, translations))
 
 
 @command("announce")
 @click.argument("message", required=False)
-def _announce(target: Target, room: str | None, message: str | None) -> None:
+@_translations_option
+def _announce(target: Target, room: str | None, message: str | None, translations: _Pairs) -> None:
     """Show a message to those who wait, or take it down."""
-    _change(target, room, "POST", "announce", {"message": message})
+    _change(target, room, "POST", "announce", _message(message, translations))
 
 
 @command("restock")
@@ -170,6 +177,10 @@ def secret() -> None:
 
 
 COMMANDS.append(secret)
+
+
+def _message(english: str | None, translations: _Pairs) -> dict[str, str | None]:
+    return {"message": english, **{f"message.{tag}": text for tag, text in translations}}
 
 
 def _name(typed_name: str) -> str:

@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from waitroom_mw.queue.protocol import Ask, Move, Operation, Peek
 from waitroom_mw.queue.settings import NAMES, Settings
+from waitroom_mw.runtime.translations import ENGLISH, Translations, translated
 
 Mode: TypeAlias = Literal["open", "paused", "closed", "everyone"]
 Phase: TypeAlias = Mode | Literal["early"]
+MessageName: TypeAlias = Literal["message", "closed_message"]
 
 CHANGES_KEPT = 100
 MOVES_KEPT = 100
@@ -35,6 +37,8 @@ class Document:
     mode: Mode = "open"
     message: str | None = None
     closed_message: str | None = None
+    translations: Mapping[str, Translations] = field(default_factory=dict)
+    """Each of those two by language, if it was given so. They stay plain texts, which older workers read."""
     changes: tuple[Change, ...] = ()
     moved: Mapping[str, int] = field(default_factory=dict)
     """The ranks of the visits that an operator has moved to the front, which their tickets do not carry."""
@@ -44,6 +48,24 @@ class Document:
         settings = self.code.changed({**self.automatic, **self.overrides})
         object.__setattr__(self, "settings", settings)
         object.__setattr__(self, "overrides", {name: getattr(settings, name) for name in self.overrides})
+        current = {
+            name: it for name, it in self.translations.items() if translated(it) == getattr(self, name)
+        }
+        object.__setattr__(self, "translations", current)
+
+    def texts(self, name: MessageName) -> Translations:
+        """A message by language. One that was given as plain text counts as English."""
+        return self.translations.get(name) or ({ENGLISH: text} if (text := getattr(self, name)) else {})
+
+    def shown(self, phase: str) -> Translations:
+        """The message that visitors see, by language."""
+        return self.texts("closed_message" if phase == "closed" else "message")
+
+    def saying(self, name: MessageName, texts: Translations) -> dict[str, Any]:
+        """The parts for `edited` that set a message."""
+        others = {other: it for other, it in self.translations.items() if other != name}
+        own = {name: texts} if texts.keys() - {ENGLISH} else {}
+        return {name: translated(texts), "translations": others | own}
 
     def phase(self, now: float, taken: int = 0) -> Phase:
         """The mode, or what the times and the stock make of it. Observing overrules them all."""
@@ -60,12 +82,18 @@ class Document:
     def edited(self, at: float, **parts: Any) -> "Document":
         """With these parts replaced, and with what that changes in the log."""
         new = dataclasses.replace(self, **parts)
-        pairs: list[tuple[object, object, str]] = [(self.settings, new.settings, name) for name in NAMES]
-        pairs += [(self, new, name) for name in ("mode", "message", "closed_message")]
-        for before, after, name in pairs:
-            if getattr(before, name) != getattr(after, name):
-                new = new.logged(Change(at, name, getattr(before, name), getattr(after, name)))
+        before = self._for_the_log()
+        for name, after in new._for_the_log().items():
+            if before[name] != after:
+                new = new.logged(Change(at, name, before[name], after))
         return new
+
+    def _for_the_log(self) -> dict[str, Any]:
+        values = {name: getattr(self.settings, name) for name in NAMES}
+        values |= {name: getattr(self, name) for name in ("mode", "message", "closed_message")}
+        for name, texts in self.translations.items():
+            values[name] = " | ".join(f"{tag}: {text}" for tag, text in texts.items())
+        return values
 
     def logged(self, change: Change) -> "Document":
         return dataclasses.replace(self, changes=(*self.changes, change)[-CHANGES_KEPT:])
@@ -92,10 +120,12 @@ class Document:
             mode=min(room.mode, self.mode, key=_STRICTEST_FIRST.index),
             message=self.message or room.message,
             closed_message=self.closed_message or room.closed_message,
+            translations={name: it for name, it in room.translations.items() if not getattr(self, name)}
+            | dict(self.translations),
         )
 
     def restoring(self, known: "Document", text: str) -> "Document":
-        """With `observe`, `stock` and `moved` as `known`, if an older worker wrote `text` without them."""
+        """With the parts that an older worker left out when it wrote `text`, as `known` has them."""
         if not (dropped := {"observe", "stock"} - json.loads(text)["code"].keys()):
             return self
 
@@ -105,6 +135,7 @@ class Document:
         return dataclasses.replace(
             self,
             moved=known.moved,
+            translations=known.translations,
             code=self.code.changed(kept(vars(known.code))),
             automatic={**self.automatic, **kept(known.automatic)},
             overrides={**self.overrides, **kept(known.overrides)},

@@ -32,6 +32,7 @@ from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.room.storage import Storage
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.signing import new_id
+from waitroom_mw.runtime.translations import Translations, by_language
 
 LONGEST_MESSAGE = 500
 MOST_UNITS = 1_000_000
@@ -150,14 +151,16 @@ class Line:
     async def resume(self) -> None:
         await self._edit(lambda _: {"mode": "open", "closed_message": None})
 
-    async def close(self, message: str | None = None) -> None:
-        await self._edit(lambda _: {"mode": "closed", "closed_message": _checked(message)})
+    async def close(self, message: str | Translations | None = None) -> None:
+        texts = by_language("message", message, _checked)
+        await self._edit(lambda it: {"mode": "closed", **it.saying("closed_message", texts)})
 
     async def admit_everyone(self) -> None:
         await self._edit(lambda _: {"mode": "everyone", "closed_message": None})
 
-    async def announce(self, message: str | None) -> None:
-        await self._edit(lambda _: {"message": _checked(message)})
+    async def announce(self, message: str | Translations | None) -> None:
+        texts = by_language("message", message, _checked)
+        await self._edit(lambda it: it.saying("message", texts))
 
     async def reset(self) -> None:
         await self.observer.flush()

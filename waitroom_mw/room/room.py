@@ -16,6 +16,7 @@ from waitroom_mw.room.options import Listener, RoomConfig, RoomOptions
 from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
+from waitroom_mw.runtime.translations import Translations
 
 L = TypeVar("L", bound=Listener)
 
@@ -106,7 +107,7 @@ class Room:
         """Undo `pause`, `close` or `admit_everyone`."""
         await self.line.resume()
 
-    async def close(self, message: str | None = None) -> None:
+    async def close(self, message: str | Translations | None = None) -> None:
         """Turn everyone away but those inside. A visitor who keeps the page open keeps their place."""
         await self.line.close(message)
 
@@ -114,8 +115,8 @@ class Room:
         """Ignore `capacity` and `admit_per_minute`. Visits are still counted."""
         await self.line.admit_everyone()
 
-    async def announce(self, message: str | None) -> None:
-        """Show plain text to those who wait. None takes it down."""
+    async def announce(self, message: str | Translations | None) -> None:
+        """Show plain text, or a mapping of texts by language, to those who wait. None takes it down."""
         await self.line.announce(message)
 
     async def reset(self) -> None:

@@ -64,6 +64,8 @@ class Status:
     left: int | None = None
     """Units of the stock, with those that visitors inside may be about to buy. None without a stock."""
     taken: int = 0
+    messages: Mapping[str, str] = field(default_factory=dict)
+    """`message` by language. A plain one counts as English."""
 
     @classmethod
     def of(cls, room: str, line: LineClient) -> "Status":
@@ -80,6 +82,7 @@ class Status:
             room=room,
             mode=phase,
             message=document.closed_message if phase == "closed" else document.message,
+            messages=document.shown(phase),
             active=seen.active,
             capacity=capacity,
             ceiling=ceiling,
