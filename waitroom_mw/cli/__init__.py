@@ -18,6 +18,7 @@ def waitroom() -> None:
 
 
 for command in (
+    planning.plan,
     planning.simulate,
     planning.loadtest,
     doctor.doctor,

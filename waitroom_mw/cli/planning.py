@@ -1,24 +1,27 @@
-"""`waitroom simulate` and `waitroom loadtest`."""
+"""`waitroom plan`, `waitroom simulate` and `waitroom loadtest`."""
 
 import asyncio
 import contextlib
+import dataclasses
+import re
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from waitroom_mw import simulator
-from waitroom_mw.cli.output import table
 from waitroom_mw.cli.scenarios import F, scenario_options, take_scenario
 from waitroom_mw.cli.targets import prefix_option
 from waitroom_mw.display import typed
 from waitroom_mw.queue.settings import NAMES, Settings
 from waitroom_mw.runtime import options
-from waitroom_mw.simulator import Crowd, Report, showing
+from waitroom_mw.simulator import Crowd, advising, planner, showing
+from waitroom_mw.simulator.inputs import Inputs
+from waitroom_mw.simulator.sheet import Sheet
 
 QUIET_FOR = 1  # seconds before a run counts as long
 _CROWD = {
@@ -65,6 +68,32 @@ def report_options(command: F) -> F:
 
 _ROOM = {name: "The room's setting." for name in NAMES if name not in (*typed.TIMES, "observe")}
 _ROOM["stock"] = "Units for sale, one to each visit that completes. The run ends when they are gone."
+_PLANNED = {name: help for name, help in _ROOM.items() if name not in ("capacity", "stock")}
+_GOAL = {
+    "wait": "The longest wait that you accept.",
+    "share": "The share of the crowd who must get in within it.",
+    "app_capacity": "The most visitors that your app can take at once.",
+}
+
+
+@click.command()
+@typed_options(_GOAL, planner.Goal())
+@typed_options(_CROWD, Crowd())
+@typed_options(_PLANNED, Settings(capacity=1))
+@report_options
+def plan(as_json: bool, html: Path | None, **given: Any) -> None:
+    """Find the least capacity that gets a crowd in within a given wait.
+
+    The exit status is 1 if no capacity will do.
+    """
+    goal = planner.Goal(**{name: given.pop(name) for name in _GOAL})
+    crowd = Crowd(**{name: given.pop(name) for name in _CROWD})
+    settings = Settings(capacity=1, **given)
+    found = planner.plan(crowd, settings, goal)
+    inputs = Inputs(crowd, room=_values(settings, _PLANNED), goal=_values(goal, _GOAL))
+    _show(advising.sheet(found, goal, settings, inputs), as_json, html)
+    if found.capacity is None:
+        sys.exit(1)
 
 
 @click.command()
@@ -79,7 +108,8 @@ def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
     settings = Settings(**given)
     with _progress(crowd.visitors) as progress:
         report = simulator.simulate(crowd, settings, progress, scenario)
-    _show(report, "Simulated sale", as_json, html)
+    inputs = Inputs(crowd, room=_values(settings, _ROOM), scenario=dataclasses.asdict(scenario))
+    _show(showing.sheet("Simulated sale", report, inputs), as_json, html)
 
 
 @click.command()
@@ -107,7 +137,8 @@ def loadtest(
     test = LoadTest(url, crowd, url_prefix=url_prefix, capacity=capacity)
     with _progress(crowd.visitors) as progress:
         report = asyncio.run(test.run(seconds, progress))
-    _show(report, "Load test", as_json, html)
+    target = {"url": _without_login(url), "url_prefix": url_prefix, "duration": seconds, "capacity": capacity}
+    _show(showing.sheet("Load test", report, Inputs(crowd, target=target)), as_json, html)
 
 
 @contextlib.contextmanager
@@ -128,7 +159,16 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
         click.echo("\r\x1b[K" if live else "", nl=False, err=True)
 
 
-def _show(report: Report, title: str, as_json: bool, html: Path | None) -> None:
-    click.echo(showing.as_json(report) if as_json else table(showing.rows(report)))
+def _values(source: object, names: Iterable[str]) -> dict[str, object]:
+    return {name: getattr(source, name) for name in names}
+
+
+def _without_login(text: str) -> str:
+    """A report gets passed around, so it must not hold the password of a URL."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def _show(sheet: Sheet, as_json: bool, html: Path | None) -> None:
+    click.echo(sheet.as_json() if as_json else sheet.as_text())
     if html:
-        html.write_text(showing.as_html(report, title, shlex.join(["waitroom", *sys.argv[1:]])), "utf-8")
+        html.write_text(sheet.as_html(_without_login(shlex.join(["waitroom", *sys.argv[1:]]))), "utf-8")

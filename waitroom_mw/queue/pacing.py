@@ -70,7 +70,7 @@ def _while_open(settings: Settings, waiting: int, outflow: float | None, budget:
     # The TTL is a third of the estimated wait, so it is longest where the wait is three times that.
     blind = min(max(SHORTEST_RAMP, waiting - NEXT_FEW), max(BLIND_RAMP, settings.capacity))
     ramp, stretch = max(1, round(3 * longest * outflow) if outflow else blind), 0
-    if waiting / longest + _ramp_polls(waiting, ramp, shortest, longest) > budget * JITTER:
+    if polls_a_second(waiting, ramp, settings) > budget:
         for_each = _ramp_polls(1, 1, shortest, longest)
         ramp = max(1, min(ramp, int(budget * RAMP_SHARE / for_each))) if for_each else ramp
         left = budget * POLL_SHARE * JITTER - _ramp_polls(waiting, ramp, shortest, longest)
@@ -100,6 +100,12 @@ def _supply(settings: Settings) -> int:
     if settings.stock is None:
         return FOREVER
     return FOREVER // 2 if settings.observe else settings.left(0) or 0  # observing only counts the units
+
+
+def polls_a_second(waiting: int, ramp: float, settings: Settings) -> float:
+    """What a line sends while it is not stretched. `ramp` is the position that gets the longest TTL."""
+    shortest, longest = settings.poll_interval
+    return (waiting / longest + _ramp_polls(waiting, max(1, round(ramp)), shortest, longest)) / JITTER
 
 
 def _ramp_polls(waiting: int, ramp: int, shortest: float, longest: float) -> float:

@@ -40,10 +40,14 @@ class App:
         """How many times as long a stay takes as it does within the target."""
         return 1 + max(0, self.latency_with(active, time) - self.latency) / THINKING
 
+    def requests_and_errors(self, active: int, time: float) -> tuple[int, int]:
+        """One second's requests, and how many of them fail."""
+        requests = -(-active // THINKING)
+        return requests, round(requests * max(0, 1 - FAILS_FROM * self.capacity_at(time) / (active or 1)))
+
     def serve(self, counts: Counts, active: int, time: float) -> None:
         """Count one second's requests."""
-        requests = -(-active // THINKING)
-        errors = round(requests * max(0, 1 - FAILS_FROM * self.capacity_at(time) / (active or 1)))
+        requests, errors = self.requests_and_errors(active, time)
         top, good = self.latency_with(active, time), requests - errors
         counts.count_latencies([top * (0.4 + 0.63 * (n + 0.5) / good) for n in range(good)])
         counts.update(requests=errors, errors=errors)

@@ -95,6 +95,7 @@ class Simulation:
         seen, app, now = self._view.snapshot, self._scenario.app, self._now
         if app:
             self._lag += 1 - 1 / app.slowing(seen.active, now)
+            self._recorder.served(*app.requests_and_errors(seen.active, now))
             self._recorder.answered_in(app.latency_with(seen.active, now), app.latency)
         slots = min(self._settings.capacity, MOST_STOCK if self._left is None else self._left)
         self._recorder.second(now, seen.waiting, seen.active, slots, self._is_open)

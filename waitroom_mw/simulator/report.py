@@ -76,6 +76,11 @@ class Report:
     """From that change until 95% of the slots were held."""
     sale: Sale | None = None
     """None without a stock."""
+    longest_line: int = 0
+    app_requests: int | None = None
+    """The requests that reached the app. None if the simulation had no app."""
+    app_errors: int | None = None
+    """Those of them that failed. They count in `errors` too."""
 
 
 class Recorder:
@@ -88,7 +93,7 @@ class Recorder:
         self._follow_every = math.ceil(visitors / FOLLOWED)
         self._waits, self._members_waits, self._misses = array("d"), array("d"), array("d")
         self._held = self._offered = self._peak = self._drained = self._time = 0.0
-        self._polls = 0
+        self._polls = self._longest_line = 0
         self._timeline: list[Moment] = []
         self._gap = 1.0
         self._latency: float | None = None
@@ -118,6 +123,9 @@ class Recorder:
         self.counts[how] += 1
         self._drained = now
 
+    def served(self, requests: int, errors: int) -> None:
+        self.counts.update(app_requests=requests, app_errors=errors, errors=errors)
+
     def answered_in(self, latency: float, target: float) -> None:
         """Call it each second."""
         self._latency = round(latency, 4)
@@ -131,6 +139,7 @@ class Recorder:
         self._time, self._polls, self._peak = now, self.counts["polls"], max(self._peak, rate)
         if self._changed_at is not None and self._filled_in is None and active >= FILLED * capacity:
             self._filled_in = now - self._changed_at
+        self._longest_line = max(self._longest_line, waiting)
         if waiting and admitting:
             self._held += min(active, capacity)
             self._offered += capacity
@@ -167,4 +176,7 @@ class Recorder:
             overtaken=None if board_looks is None else self.counts["overtaken"],
             capacity_changed_at=self._changed_at,
             time_to_fill=self._filled_in,
+            longest_line=self._longest_line,
+            app_requests=self.counts.get("app_requests"),
+            app_errors=self.counts.get("app_errors"),
         )

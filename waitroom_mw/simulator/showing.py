@@ -1,26 +1,30 @@
-"""A report as a table, as JSON, and as a page with charts."""
+"""The report of a simulation or a load test, laid out as a sheet."""
 
 import dataclasses
-import json
 from collections.abc import Callable
 
-from markupsafe import Markup
-
-from waitroom_mw.display.assets import CHART_STYLE
 from waitroom_mw.display.charts import Chart, chart, duration
-from waitroom_mw.display.templating import environment
+from waitroom_mw.simulator.inputs import Inputs
 from waitroom_mw.simulator.report import Report, Spread
+from waitroom_mw.simulator.sheet import Sheet
 from waitroom_mw.simulator.shelf import Sale
 
 
-def rows(report: Report) -> list[tuple[str, str]]:
-    counts = ("visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off", "errors")
+def sheet(title: str, report: Report, inputs: Inputs) -> Sheet:
+    data = dataclasses.asdict(report) | {"timeline": [it._asdict() for it in report.timeline]}
+    return Sheet(title, {"Results": _rows(report)}, _charts(report), data, inputs)
+
+
+def _rows(report: Report) -> list[tuple[str, str]]:
+    counts = ("visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off")
     slow = f"{duration(report.slow_for)} in all, at most {duration(report.longest_slow)} at a time"
     filled = "not reached" if report.time_to_fill is None else duration(report.time_to_fill)
     sleep = {"Board looks at the workers": report.board_looks, "Overtaken while asleep": report.overtaken}
     return [
         *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
+        ("Errors", _errors(report)),
         *(_sale_rows(report.sale) if report.sale else []),
+        ("Longest line", f"{report.longest_line:,}"),
         ("Wait", _spread(report.wait, duration)),
         *([("Members' wait", _spread(report.members_wait, duration))] if report.members_wait else []),
         (
@@ -38,6 +42,15 @@ def rows(report: Report) -> list[tuple[str, str]]:
     ]
 
 
+def _errors(report: Report) -> str:
+    if not report.app_requests:
+        simulated = report.board_looks is not None
+        return "not simulated without --app-capacity" if simulated else f"{report.errors:,}"
+    failed = report.app_errors or 0
+    app = f"{failed:,} of the app's {report.app_requests:,} requests ({failed / report.app_requests:.1%})"
+    return f"{app}, and {report.errors - failed:,} of the room's" if report.errors > failed else app
+
+
 def _sale_rows(sale: Sale) -> list[tuple[str, str]]:
     return [
         ("Units sold", f"{sale.sold:,} of {sale.stock:,}"),
@@ -47,21 +60,6 @@ def _sale_rows(sale: Sale) -> list[tuple[str, str]]:
             for chance, told in sale.told.items()
         ),
     ]
-
-
-def as_json(report: Report) -> str:
-    return json.dumps(dataclasses.asdict(report) | {"timeline": [it._asdict() for it in report.timeline]})
-
-
-def as_html(report: Report, title: str, command: str) -> str:
-    template = environment("waitroom_mw.simulator").get_template("report.html")
-    return template.render(
-        title=title,
-        command=command,
-        rows=rows(report),
-        charts=_charts(report),
-        chart_css=Markup(CHART_STYLE.body.decode()),
-    )
 
 
 def _charts(report: Report) -> list[Chart]:
