@@ -10,6 +10,7 @@ from tests.conftest import on_embedded
 from tests.support.mail import SLOW_LINE, Mailbox, Strangers
 from tests.support.shop import HTML
 from waitroom_mw.mail import Mail
+from waitroom_mw.sale import Stock
 
 PACKAGE = Path(str(files("waitroom_mw")))
 FOLDERS = sorted(str(file.parent.relative_to(PACKAGE)) for file in PACKAGE.rglob("locales/**/en.json"))
@@ -69,3 +70,13 @@ def test_the_page_and_both_mails_come_in_the_visitors_language(open_shop):
             for body in (letter.text, unescape(letter.html)):
                 assert text["note_expiry"].format(minutes=6) in body
                 assert not PLACEHOLDER.search(body)
+
+
+@on_embedded
+def test_a_large_number_does_not_read_as_a_fraction(open_shop):
+    shop = open_shop(features=[Stock(1235)])
+    shop.joined()
+    visitor = shop.joined()
+    for language, number in {"en": "1,23", "de": "1.23", "fr": "1\u202f23"}.items():
+        page = visitor.get(headers=HTML | {"accept-language": language}).text
+        assert re.search(rf'id="stock">[^<]*{re.escape(number)}\d', page)

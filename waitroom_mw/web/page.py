@@ -152,7 +152,7 @@ class Page:
         blanks = {
             "nonce": nonce,
             "base_url": base_url,
-            "position": f"{position:,}" if position else "…",
+            "position": _number(position, text) if position else "…",
             "eta": _wait_text(answer, text),
             "stock": _stock_text(answer, text),
             "countdown": _countdown(answer["opens_in"]) if state == "early" else "",
@@ -243,12 +243,17 @@ def _reason(answer: Mapping[str, Any], destination: Destination, state: str) -> 
     return None if destination.form == "repeated" else destination.reason
 
 
+def _number(number: int, text: Mapping[str, str]) -> str:
+    """In many languages "1,500" is one and a half."""
+    return f"{number:,}".replace(",", text["thousands_separator"])
+
+
 def _stock_text(answer: Mapping[str, Any], text: Mapping[str, str]) -> str:
     """Its twin is `stockText` in wait.js."""
     if not (left := answer.get("left")):
         return ""
     chance = text[f"stock_{answer['chance']}"] if answer.get("chance") else ""
-    return f"{text['stock_left'].replace('{left}', f'{left:,}')} {chance}".strip()
+    return f"{text['stock_left'].replace('{left}', _number(left, text))} {chance}".strip()
 
 
 def _wait_text(answer: Mapping[str, Any], text: Mapping[str, str]) -> str:
