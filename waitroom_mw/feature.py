@@ -51,6 +51,8 @@ class Form:
     button: str
     act: Callable[[Line, Mapping[str, Any], Request], Awaitable[Mapping[str, Any]]]
     fields: Mapping[str, str] = field(default_factory=dict)
+    per_line: bool = False
+    """In a room with `key`, add a field `line`. If it is filled in, `act` gets the line of that key."""
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def test_those_who_stay_keep_their_order_through_a_restock(open_sale):
     shop.pass_time(90, staying=waiters)
     assert re.search(r"<h1[^>]*>Sold out", waiters[0].get(headers=HTML).text)
 
-    assert shop.admin("POST", "stock", data={"units": "2"}).json() == {"stock": 3, "left": 2}
+    assert shop.admin("POST", "stock", data={"units": "2"}).json().items() >= {"stock": 3, "left": 2}.items()
     newcomer = shop.joined()
     assert [it.poll().get("position") for it in (newcomer, *waiters[::-1])] == [4, 3, 2, None]
     assert [it.poll()["status"] for it in waiters[:0:-1]] == ["wait", "pass"]

@@ -1,17 +1,22 @@
 """Who may look, and who may steer."""
 
+import asyncio
 import hmac
 import math
-from collections.abc import Mapping
+import secrets
+from collections.abc import Iterator, Mapping
 from typing import Literal, TypeAlias
 
 from starlette.datastructures import Secret
 
+from waitroom_mw.admin.sign_outs import SignOuts
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.feature import Host, Request
+from waitroom_mw.runtime.breaker import Breaker
 from waitroom_mw.runtime.cookies import CookiePolicy, CookieReader, Header
 from waitroom_mw.runtime.lru import Recent
 from waitroom_mw.runtime.signing import Signer, digest
+from waitroom_mw.runtime.table import Table
 
 Role: TypeAlias = Literal["operator", "viewer"]
 
@@ -43,6 +48,12 @@ class Access:
         self._path = f"{host.url_prefix}/admin"
         self._clock = host.backend.clock
         self._debts: Recent[str, float] = Recent(10_000)  # address: when its wrong guesses are paid off
+        self._wrong: Recent[tuple[str, str], bool] = Recent(10_000)  # by address and digest of the token
+        breaker = Breaker(host.backend.redis, "the control room") if host.backend.redis else None
+        self._sign_outs = {
+            role: SignOuts(Table(host.backend, breaker, "admin", f"signed-out-{role}"), self._clock)
+            for role in tokens
+        }
 
     def must_wait(self, request: Request) -> int:
         """Seconds until this address may try a token again."""
@@ -52,21 +63,42 @@ class Access:
     def role_of_token(self, token: str, request: Request) -> Role | None:
         given = digest(token.strip())
         matches = [role for role, known in self._digests.items() if hmac.compare_digest(given, known)]
-        if not matches:
+        # To repeat a wrong token, as a scraper with an old one does, is no further guess.
+        if not matches and (request.client, given) not in self._wrong:
+            self._wrong.put((request.client, given), True)
             paid_off = max(self._debts.get(request.client, 0), self._clock.time())
             self._debts.put(request.client, paid_off + GUESS_EVERY)
         return matches[0] if matches else None
 
-    def role_of_cookie(self, request: Request) -> Role | None:
-        for value in _COOKIE.values(request.headers.get(b"cookie", b"")):
-            for role, signer in self._signers.items():
-                if int(signer.verify(value) or 0) > self._clock.time():
-                    return role
+    async def role_of_cookie(self, request: Request) -> Role | None:
+        """An outage raises StoreUnavailableError, since another worker may have signed the cookie out."""
+        for role, id, expires_at in self._cookies(request):
+            if not await self._sign_outs[role].include(id, expires_at):
+                return role
         return None
 
+    async def sign_out(self, request: Request) -> None:
+        """End every copy of the request's cookie."""
+        await asyncio.gather(
+            *(self._sign_outs[role].add(id, end) for role, id, end in self._cookies(request))
+        )
+
+    async def restore_sign_outs(self) -> None:
+        for sign_outs in self._sign_outs.values():
+            await sign_outs.restore()
+
     def cookie(self, role: Role | None, request: Request) -> Header:
-        """Sign in, or with None out."""
+        """The header that gives the browser a new cookie, or with None takes it away."""
         lasts = SIGNED_IN_FOR[role or "operator"]
-        value = role and self._signers[role].sign(str(int(self._clock.time()) + lasts))
+        # Release 0.1.0 reads the text with int(). So two sign-ins differ only in their leading zeros.
+        zeros = "".join(secrets.choice(("0", "0_")) for _ in range(48))
+        value = role and self._signers[role].sign(f"{zeros}{int(self._clock.time()) + lasts}")
         policy = CookiePolicy({"path": request.url(self._path), "max_age": lasts})
         return policy.header(_COOKIE.name, value, https=request.https)
+
+    def _cookies(self, request: Request) -> Iterator[tuple[Role, str, int]]:
+        """The role, the id and the expiry of each cookie that is ours and has not expired."""
+        for value in _COOKIE.values(request.headers.get(b"cookie", b"")):
+            for role, signer in self._signers.items():
+                if (text := signer.verify(value)) and int(text) > self._clock.time():
+                    yield role, digest(text), int(text)

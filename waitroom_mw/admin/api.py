@@ -1,10 +1,11 @@
 """The HTTP API's calls on one room, apart from HTTP: the `waitroom` command makes them on Redis too."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.room import Line, Room
+from waitroom_mw.room import Line, Room, outcomes
 from waitroom_mw.runtime import options
 
 
@@ -12,49 +13,79 @@ async def perform(
     room: Room | Line, method: str, path: str, fields: Mapping[str, Any]
 ) -> dict[str, Any] | None:
     """`path` is what follows `api/rooms/{room}/`. Returns the JSON answer, or None for no such call."""
+    line = room.line if isinstance(room, Room) else room
     match method, path.split("/"):
         case "GET", [""]:
-            return (await room.status()).as_json()
-        case "PATCH", ["settings"]:
-            await room.set(**fields)
-        case "DELETE", ["settings", *names]:
-            await room.revert(*names)
-        case "POST", ["pause"]:
-            await room.pause()
-        case "POST", ["resume"]:
-            await room.resume()
-        case "POST", ["admit-everyone"]:
-            await room.admit_everyone()
-        case "POST", ["stock"]:
-            await room.add_stock(fields.get("units", 0))
-        case "POST", ["reset"]:
-            await room.reset()
-        case "POST", ["close" | "announce" as call]:
-            await (room.close if call == "close" else room.announce)(_message(fields))
+            return (await room.status()).as_json() | {"reverts_to": outcomes.reverts_to(line)}
         case "GET", ["inside"]:
             return {"visits": [visit.as_json() for visit in await room.inside()]}
-        case "GET" | "DELETE", ["visits", id]:
-            return (await (room.lookup if method == "GET" else room.end_visit)(id.strip())).as_json()
-        case "POST", ["visits", id, "front"]:
-            return (await room.move_to_front(id.strip())).as_json()
-        case "POST", ["visits", id, "release"]:
-            options.only(fields, ["units"], "field")
-            visit = await room.lookup(id.strip())  # which raises in an outage
-            await room.release(visit.id, **fields)
-            return (await room.lookup(visit.id)).as_json()
-        case _:
-            return None
-    try:
-        return (await room.status()).as_json()
-    except StoreUnavailableError:  # the change was made, so this is no failure
-        return (room.line if isinstance(room, Room) else room).last_status().as_json()
+        case "GET", ["visits", id]:
+            return (await room.lookup(id.strip())).as_json()
+        case "DELETE", ["visits", id]:
+            return await _change_visit(room, id.strip(), "end", fields)
+        case "POST", ["visits", id, "front" | "release" as call]:
+            return await _change_visit(room, id.strip(), call, fields)
+    if method == "GET" or not (outcome := await _steer(room, line, method, path, fields)):
+        return None
+    status = line.last_status()
+    with contextlib.suppress(StoreUnavailableError):  # the change was made, so this is no failure
+        status = await room.status()
+    return status.as_json() | {"reverts_to": outcomes.reverts_to(line)} | outcome._asdict()
+
+
+async def _steer(
+    room: Room | Line, line: Line, method: str, path: str, fields: Mapping[str, Any]
+) -> outcomes.Outcome | None:
+    await line.catch_up()
+    before = line.own
+    steered = await room.lines.steered() if isinstance(room, Room) else []
+    match method, path.split("/"):
+        case "PATCH", ["settings"]:
+            await room.set(**fields)
+            return outcomes.of_settings(line, before, fields, _following(steered))
+        case "DELETE", ["settings"]:
+            await room.revert()
+            return outcomes.of_reverting_all(line, before, _following(steered))
+        case "DELETE", ["settings", *names]:
+            await room.revert(*names)
+            return outcomes.of_settings(line, before, names, _following(steered))
+        case "POST", ["pause" | "resume" | "admit-everyone" as call]:
+            await {"pause": room.pause, "resume": room.resume, "admit-everyone": room.admit_everyone}[call]()
+            return outcomes.of_mode(line, before, call, _following(steered))
+        case "POST", ["close"]:
+            await room.close(_message(fields))
+            return outcomes.of_mode(line, before, "close", _following(steered))
+        case "POST", ["announce"]:
+            await room.announce(_message(fields))
+            return outcomes.of_announcement(line, before, _following(steered))
+        case "POST", ["stock"]:
+            await room.add_stock(fields.get("units", 0))
+            return outcomes.of_restocking(line)
+        case "POST", ["reset"]:
+            status = await room.status()
+            await room.reset()
+            return outcomes.of_reset(line, status.active, status.waiting + status.away)
+    return None
+
+
+async def _change_visit(room: Room | Line, id: str, call: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    before = await room.lookup(id)  # which raises in an outage
+    if call == "release":
+        options.only(fields, ["units"], "field")
+        await room.release(before.id, **fields)
+        after = await room.lookup(before.id)
+    else:
+        after = await (room.end_visit if call == "end" else room.move_to_front)(before.id)
+    return after.as_json() | outcomes.of_visit(call, before, after)._asdict()
+
+
+def _following(lines: list[Line]) -> list[Line]:
+    """The lines, under what was just set for their room."""
+    for line in lines:
+        line.follow_room()
+    return lines
 
 
 def _message(fields: Mapping[str, Any]) -> Any:
-    """A text, or texts by language. A form gives those as `message.de` and so on, beside the English one."""
-    others = {name.partition(".")[2]: it for name, it in fields.items() if name.startswith("message.")}
-    options.only([name for name in fields if not name.startswith("message.")], ["message"], "field")
-    message = fields.get("message")
-    if message and "en" in others:
-        raise options.bad("message.en", others["en"], "the message itself is the English text: give only one")
-    return ({"en": message} if message else {}) | others if others else message
+    options.only(fields, ["message"], "field")
+    return fields.get("message")

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from waitroom_mw.admin.history import Interval, Sample
+from waitroom_mw.admin.labels import label
 from waitroom_mw.admin.reading import Reading
 from waitroom_mw.display import typed
 from waitroom_mw.display.assets import CHART_STYLE, load_assets
 from waitroom_mw.display.charts import Chart, chart, duration
 from waitroom_mw.display.templating import environment
-from waitroom_mw.room import OBSERVED_SILENCE
+from waitroom_mw.room import OBSERVED_SILENCE, outcomes
 from waitroom_mw.runtime.options import iso
 
 STATIC = load_assets("waitroom_mw.admin") | {"chart.css": CHART_STYLE}
@@ -35,11 +36,14 @@ class Dashboard:
         jinja.globals |= {
             "static": STATIC,
             "shown": typed.show_setting,
+            "outcomes": outcomes,
             "iso": iso,
             "observed_silence": OBSERVED_SILENCE,
             "as_dict": dataclasses.asdict,
         }
         jinja.filters |= {
+            "label": label,
+            "state": outcomes.state,
             "count": lambda value: UNKNOWN if value is None else f"{value:,.0f}",
             "percent": lambda share: UNKNOWN if share is None else f"{round(share * 100, 1):g}%",
             "duration": lambda seconds: UNKNOWN if seconds is None else duration(seconds),

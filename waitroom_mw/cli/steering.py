@@ -4,7 +4,7 @@ import json
 import secrets
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import click
@@ -14,6 +14,7 @@ from waitroom_mw.cli.targets import Target, all_rooms, room_option, the_room, wi
 from waitroom_mw.display import typed
 from waitroom_mw.display.charts import duration
 from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.room.outcomes import EACH_ITS_OWN, Outcome
 from waitroom_mw.runtime.options import iso
 
 COMMANDS: list[click.Command] = []
@@ -113,8 +114,9 @@ def _announce(target: Target, room: str | None, message: str | None, translation
 def _restock(target: Target, room: str | None, units: str) -> None:
     """Add so many units to the stock."""
     room = the_room(target, room)
-    target.call(room, "POST", "stock", {"units": typed.parse(units)})
-    _change(target, room, "GET", "")
+    answer = target.call(room, "POST", "stock", {"units": typed.parse(units)})
+    click.echo(_described(target.call(room, "GET")))
+    _say_outcome(answer)
 
 
 @command("reset")
@@ -149,10 +151,13 @@ def _visit(
     method, path = "DELETE" if end or release else "GET", f"visits/{id.replace('/', '-') or '-'}"
     found = target.call(room, "POST", f"{path}/front") if front else target.call(room, method, path)
     if found["state"] != "unknown":
-        known = {name: value for name, value in found.items() if value is not None}
+        known = {
+            name: value for name, value in found.items() if value is not None and name not in Outcome._fields
+        }
         click.echo(
             table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()])
         )
+        _say_outcome(found)
     asked = method == "GET" and not front and "reference" in found  # an older server has no story
     if story := target.story(room, id) if asked else []:
         click.echo("\n".join(["", *story]))
@@ -190,7 +195,14 @@ def _name(typed_name: str) -> str:
 def _change(
     target: Target, room: str | None, method: str, path: str, fields: Mapping[str, Any] | None = None
 ) -> None:
-    click.echo(_described(target.call(the_room(target, room), method, path, fields)))
+    answer = target.call(the_room(target, room), method, path, fields)
+    click.echo(_described(answer))
+    _say_outcome(answer)
+
+
+def _say_outcome(answer: Mapping[str, Any]) -> None:
+    if "outcome" in answer:  # an older server has none
+        click.echo(f"\n{answer['outcome']}")
 
 
 def _described(status: Mapping[str, Any]) -> str:
@@ -213,16 +225,23 @@ def _described(status: Mapping[str, Any]) -> str:
         used = "unknown" if status["polls"] is None else f"{status['polls']:,.0f}"
         rows.append(("polls a second", f"{used}, of a budget of {status['poll_budget']:,.0f}"))
         rows.append(("longest ttl", duration(status["longest_ttl"])))
-    for name, value in status["settings"].items():
-        code = (
-            f"  (overrides {shown(name, status['overrides'][name])})" if name in status["overrides"] else ""
-        )
-        if code or value is not None:
-            rows.append((name, shown(name, value) + code))
+    rows += _settings(status)
     for change in status["changes"][-CHANGES_SHOWN:]:
         before, after = (shown(change["what"], change[side]) for side in ("before", "after"))
         rows.append((iso(change["at"]), f"{change['what']}: {before} -> {after}"))
     return table([*rows, *(("advice", each["text"]) for each in status.get("advice", ()))])
+
+
+def _settings(status: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, value in status["settings"].items():
+        text = typed.show_setting(name, value)
+        if name in status["overrides"]:
+            code = typed.show_setting(name, status["overrides"][name])
+            yield name, f"{text}  (overrides {status.get('reverts_to', {}).get(name, code)})"
+        elif status["lines"] and (name, value) == ("capacity", 1):
+            yield name, EACH_ITS_OWN
+        elif value is not None:
+            yield name, text
 
 
 def _observed(seen: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -85,7 +85,9 @@ class OverHttp:
             raise click.ClickException("the app refused the token")
         if response.status != 200 or not answer:
             cause = answer.get("error") if isinstance(answer, dict) else None
-            if cause in (None, "no such room"):
+            if cause is None and response.status in (502, 503, 504):
+                cause = f"the app did not answer: its proxy gave {response.status}"
+            elif cause in (None, "no such room"):
                 address = without_credentials(self._rooms)
                 cause = f"{address} gave {response.status}: does the app have the Admin feature there?"
             raise click.ClickException(str(cause))

@@ -25,6 +25,7 @@ class Directory:
         self._figures = table("lines")  # by key, the busiest first
         self._keys = table("line-keys")  # by tag, the longest unused first
         self._removed = table("removed-lines")  # the sums of their totals
+        self._steered = table("steered-lines")  # by key, the latest first
 
     def publish(self, key: str, status: LineStatus, totals: Totals) -> Awaitable[bool]:
         return self._figures.put(
@@ -33,6 +34,13 @@ class Directory:
 
     def note_use(self, key: str, now: float, *, expect: str | None = None) -> Awaitable[bool]:
         return self._keys.put(tag_of(key), f"{key} {new_id()}", FOR_GOOD, int(now), expect=expect)
+
+    def note_steered(self, key: str, now: float) -> Awaitable[bool]:
+        """Note that a line may differ from its room: an operator has changed it, or it is sold out."""
+        return self._steered.put(key, "1", LISTED_FOR, -int(now))
+
+    async def steered(self, count: int) -> list[str]:
+        return [row.key for row in await self._steered.rows(count)]
 
     async def has(self, key: str) -> bool:
         return bool(await self._figures.get(key))
@@ -58,7 +66,9 @@ class Directory:
     async def remove(self, key: str, totals: Totals) -> None:
         """The line's totals go on counting for its room."""
         sums = (self._removed.add(name, it, FOR_GOOD) for name, it in totals._asdict().items() if it)
-        await asyncio.gather(self._figures.delete(key), self._keys.delete(tag_of(key)), *sums)
+        await asyncio.gather(
+            self._figures.delete(key), self._steered.delete(key), self._keys.delete(tag_of(key)), *sums
+        )
 
     async def removed_totals(self) -> Totals:
         return Totals(**{row.key: int(row.text) for row in await self._removed.rows(len(Totals._fields))})

@@ -1,5 +1,6 @@
 """One line, as operators and features use it."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Mapping
@@ -23,7 +24,7 @@ from waitroom_mw.queue.protocol import (
 )
 from waitroom_mw.queue.settings import MOST_STOCK, NAMES, Settings
 from waitroom_mw.room.desk import LISTED, Desk, Place
-from waitroom_mw.room.directory import TAG, tag_of
+from waitroom_mw.room.directory import TAG, Directory, tag_of
 from waitroom_mw.room.known import KnownVisit
 from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.observer import Observer
@@ -54,6 +55,11 @@ class Line:
         return f"Line({self.name!r})"
 
     @property
+    def has_keys(self) -> bool:
+        """Whether this is the own line of a room with `key`, in which nobody stands."""
+        return bool(self.config.key) and not self.id.key
+
+    @property
     def entrance(self) -> str:
         """The first of the room's paths, with the line's key for any parameter."""
         key, shape = self.id.key, self.config.paths[0].shape
@@ -64,6 +70,11 @@ class Line:
     @property
     def settings(self) -> Settings:
         return self.client.settings
+
+    @property
+    def own(self) -> Document:
+        """What is set on this very line, without what it inherits from its room."""
+        return self.client.exchange.own
 
     @property
     def phase(self) -> Phase:
@@ -104,6 +115,17 @@ class Line:
         """Ask the store again, unless this worker has just heard from it."""
         await self.client.refresh()
 
+    async def catch_up(self) -> None:
+        """Ask the store again, about the line's room too."""
+        if self.client.parent:
+            await self.client.parent.flush()
+        await self.client.flush()
+
+    def follow_room(self) -> None:
+        """Apply what this worker last saw set for the whole room."""
+        if self.client.parent:
+            self.client.exchange.inherit(self.client.parent.document)
+
     def new_visit_id(self) -> str:
         """In the line of a key it starts with the key's tag, by which `Room.release` finds the line."""
         return tag_of(self.id.key) + new_id()[TAG:] if self.id.key else new_id()
@@ -135,7 +157,7 @@ class Line:
 
         def added(document: Document) -> Mapping[str, Any]:
             stock = self.client.exchange.applied(document).settings.stock
-            if self.config.key and not self.id.key:
+            if self.has_keys:
                 raise ConfigError(f"each key has its own stock: name a line, such as {self.name}.KEY")
             if "stock" in document.automatic:
                 raise ConfigError(f"the stock of {self.name!r} is read from the shop: add the units there")
@@ -146,7 +168,7 @@ class Line:
         await self._edit(added)
 
     async def pause(self) -> None:
-        await self._edit(lambda _: {"mode": "paused", "closed_message": None})
+        await self._edit(lambda it: {} if it.mode == "closed" else {"mode": "paused"})
 
     async def resume(self) -> None:
         await self._edit(lambda _: {"mode": "open", "closed_message": None})
@@ -241,6 +263,9 @@ class Line:
         await self.client.flush()  # a value is checked against the settings in force
         self._require_store()
         await self.client.configure(lambda document: document.edited(self.now(), **parts(document)))
+        if self.id.key:
+            with contextlib.suppress(StoreUnavailableError):  # the change was made, so this is no failure
+                await Directory(self.table).note_steered(self.id.key, self.now())
 
     def _require_store(self) -> None:
         if self.client.offline:

@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
@@ -25,7 +25,7 @@ from waitroom_mw.queue.protocol import Call, Reply, Totals
 from waitroom_mw.queue.stores import RedisStore
 from waitroom_mw.queue.trail import Entry, Kind
 from waitroom_mw.room.desk import Desk, search
-from waitroom_mw.room.directory import MOST_LINES, TAG, Directory, tag_of
+from waitroom_mw.room.directory import MOST_LINES, PAGE, TAG, Directory, tag_of
 from waitroom_mw.room.known import KnownVisit, identify
 from waitroom_mw.room.line import Line, checked_units
 from waitroom_mw.room.listeners import Listeners, events_in
@@ -45,6 +45,7 @@ SWEEP_INTERVAL = 10
 NOTE_USE_EVERY = 300
 TIDY_EVERY = 60
 AT_ONCE = 8
+MOST_STEERED = 12
 
 
 class Lines:
@@ -78,12 +79,37 @@ class Lines:
             return self.own
         line = self.by_key.get(key) or self._make(key)
         self.by_key.put(key, line)
-        line.client.exchange.inherit(self.own.client.document)
+        line.follow_room()
         return line
 
     def preset(self, key: str, **settings: Any) -> None:
         """For a feature, at the start: give one key's line settings that count as the code's own."""
         self._presets.setdefault(key, {}).update(settings)
+
+    @property
+    def named(self) -> dict[str, int]:
+        """The keys that the options name, each with the capacity that its line would start with."""
+        config, capacities = self.config, {}
+        for key in [*config.named_keys, *self._presets]:
+            with contextlib.suppress(Exception):  # the app's `capacity` may not know a key that has a title
+                if KEY.fullmatch(key):
+                    capacities[key] = self._common_capacity or config.capacity_of(key)
+        return capacities
+
+    @property
+    def _common_capacity(self) -> int | None:
+        """The capacity that an operator has set for all the lines."""
+        return self.own.own.overrides.get("capacity")
+
+    async def steered(self) -> list[Line]:
+        """The lines that were last steered by themselves or sold out, as the store has them now."""
+        return await self._read(await self._directory.steered(MOST_STEERED)) if self.config.key else []
+
+    async def notable(self, busiest: Iterable[str], most: int) -> list[Line]:
+        """Those lines and the busiest, as the store has them now."""
+        keys = [*await self._directory.steered(MOST_STEERED), *busiest]
+        chosen = list(dict.fromkeys(keys))[:most]
+        return await self._read(sorted(chosen, key=lambda key: (len(key), key)))
 
     async def exists(self, key: str) -> bool:
         return key in self.by_key or await self._directory.has(key)
@@ -119,6 +145,9 @@ class Lines:
         )
         listed, removed = await self._listed(), await self._directory.removed_totals()
         lines = {key: figures for key, (figures, _) in listed.items()}
+        for line in await self._read([key for key, it in lines.items() if self._outdated(key, it)][:PAGE]):
+            lines[line.id.key] = lines[line.id.key]._replace(capacity=line.settings.capacity)
+        lines |= {key: LineStatus(0, 0, 0, it) for key, it in self.named.items() if key not in lines}
         sums = LineStatus(*map(sum, zip(LineStatus(0, 0, 0, 0), *lines.values(), strict=True)))
         totals = Totals(*map(sum, zip(removed, *(totals for _, totals in listed.values()), strict=True)))
         rate = totals.completed / totals.ended if totals.completed and totals.ended else None
@@ -196,8 +225,7 @@ class Lines:
             unheard_for = own.clock.monotonic() - client.passes.heard_at
             if client.has_unsent or (client.inhabited and unheard_for > SWEEP_INTERVAL):
                 due.append(client)
-        for start in range(0, len(due), AT_ONCE):
-            await asyncio.gather(*(client.sync() for client in due[start : start + AT_ONCE]))
+        await _sync(due)
         await self._report_observed(line for line in self if line.observer.has_unsent)
         await self._publish()
         for _ in range(0 if own.offline else len(self.storage.releases)):
@@ -240,6 +268,21 @@ class Lines:
             unsaved = self.own.observer.unsaved
             unsaved.peak = max(unsaved.peak, sum(line.client.view.snapshot.active for line in self))
             await self.own.observer.flush()
+
+    def _outdated(self, key: str, listed: LineStatus) -> bool:
+        """Whether a line's capacity may have changed while it was idle, and so went unlisted."""
+        if line := self.by_key.get(key):
+            line.follow_room()
+            return line.settings.capacity != listed.capacity
+        return self._common_capacity not in (None, listed.capacity)
+
+    async def _read(self, keys: Iterable[str]) -> list[Line]:
+        lines = []
+        for key in keys:
+            with contextlib.suppress(ConfigError):  # the app no longer has this key
+                lines.append(self.get(key))
+        await _sync([line.client for line in lines])
+        return lines
 
     def _make(self, key: str) -> Line:
         if not KEY.fullmatch(key):
@@ -322,6 +365,8 @@ class Lines:
                 stamps[key] = seen.stamp
                 figures = LineStatus(seen.active, seen.waiting, seen.away, line.settings.capacity)
                 writes.append(self._directory.publish(key, figures, line.client.view.totals))
+                if line.client.left == 0:
+                    writes.append(self._directory.note_steered(key, seen.time / 1000))
                 if seen.stamp // 1e6 // NOTE_USE_EVERY != before // 1e6 // NOTE_USE_EVERY:
                     writes.append(self._directory.note_use(key, seen.time / 1000))
         with contextlib.suppress(StoreUnavailableError):
@@ -335,3 +380,8 @@ class Lines:
             await client.sync()
             if await client.exchange.remove():
                 await self._directory.remove(key, client.view.totals)
+
+
+async def _sync(clients: Sequence[LineClient]) -> None:
+    for start in range(0, len(clients), AT_ONCE):
+        await asyncio.gather(*(client.sync() for client in clients[start : start + AT_ONCE]))

@@ -73,6 +73,10 @@ class RoomConfig:
         if self.key and callable(self._capacity):
             values["capacity"] = 1  # each line has its own
         self.settings = Settings(**values)
+        by_key = [
+            it for it in (given["capacity"], given.get("title")) if self.key and isinstance(it, Mapping)
+        ]
+        self.named_keys = [str(key) for mapping in by_key for key in mapping]
 
         self._title = _by_key(given.get("title"), _title)
         if callable(self._title) and not self.key:

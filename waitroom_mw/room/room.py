@@ -100,7 +100,7 @@ class Room:
         await self.line.add_stock(units)
 
     async def pause(self) -> None:
-        """Admit nobody new. Visitors still join the line, and those inside finish."""
+        """Admit nobody new. Visitors still join, and those inside finish. A closed room stays closed."""
         await self.line.pause()
 
     async def resume(self) -> None:

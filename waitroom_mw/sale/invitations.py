@@ -22,7 +22,7 @@ from waitroom_mw.feature import (
     Ticket,
     Visitor,
 )
-from waitroom_mw.room import Line
+from waitroom_mw.room import Line, outcomes
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.signing import digest, new_id
@@ -86,7 +86,10 @@ class Invitations(SaleFeature):
     def forms(self) -> Mapping[str, Form]:
         return {
             "invitations": Form(
-                "Make an invitation", self._make_link, {"url": "", "uses": "1", "expires_in": "7d"}
+                "Make an invitation",
+                self._make_link,
+                {"url": "", "uses": "1", "expires_in": "7d"},
+                per_line=True,
             )
         }
 
@@ -109,12 +112,15 @@ class Invitations(SaleFeature):
         options.only(fields, ["url", "uses", "expires_in"], "field")
         given: dict[str, Any] = {name: typed.parse(str(it)) for name, it in fields.items() if name != "url"}
         url = str(fields.get("url") or "").strip()
-        if line.config.key and not line.id.key:
+        if line.has_keys:
             line = await self._line_of(url, line, request)
         url = url or request.url(line.entrance)
         if url.startswith("/"):  # on the host that the operator came to
             url = whole_url(url, request)
-        return {"link": self.link(url, room=line.name, root_path=request.root, **given)}
+        link = self.link(url, room=line.name, root_path=request.root, **given)
+        await line.catch_up()
+        made = outcomes.Outcome.of(True, f"This link invites to {line.name}.", outcomes.obstacle(line))
+        return {"link": link} | made._asdict()
 
     async def _line_of(self, url: str, own: Line, request: Request) -> Line:
         """The line that guards `url`, in the room with `key` whose own line is given."""
@@ -123,8 +129,8 @@ class Invitations(SaleFeature):
             line = await self.host.line_at(path, request.root) if url else None
         if line is None or line.id.room != own.id.room:
             fix = (
-                f"{own.name!r} has a line for each key, and an invitation joins one. Give the address of a "
-                f"page in that line, such as {own.config.paths[0].text} with its key filled in"
+                f"{own.name!r} has a line for each key, and an invitation joins one. Name the line, or give "
+                f"the address of a page in it, such as {own.config.paths[0].text} with its key filled in"
             )
             raise options.bad("url", url, fix)
         return line

@@ -18,7 +18,7 @@ from waitroom_mw.feature import (
     Proceed,
     Request,
 )
-from waitroom_mw.room import Line, Room
+from waitroom_mw.room import Line, Room, outcomes
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.tasks import Job
@@ -77,8 +77,8 @@ class Stock(Feature):
         return await proceed()
 
     async def panel(self, line: Line) -> Panel:
-        if line.config.key and not line.id.key:
-            return Panel("Stock", {"Each key has its own": "choose its line"})
+        if line.has_keys:
+            return Panel("Stock", {"Each key has its own": "see the lines"})
         status, stock = line.last_status(), line.settings.stock
         if stock is None:
             return Panel("Stock", {"Left": "no limit"})
@@ -89,7 +89,7 @@ class Stock(Feature):
         return Panel("Stock", facts | {"Taken": status.taken}, warnings)
 
     def forms(self) -> Mapping[str, Form]:
-        return {"stock": Form("Add to the stock", _add, {"units": ""})}
+        return {"stock": Form("Add to the stock", _add, {"units": ""}, per_line=True)}
 
 
 async def _read_counts(reader: StockReader, room: Room) -> None:
@@ -101,4 +101,6 @@ async def _add(line: Line, fields: Mapping[str, Any], request: Request) -> Mappi
     options.only(fields, ["units"], "field")
     units: Any = fields.get("units")
     await line.add_stock(typed.parse(units) if isinstance(units, str) else units)  # type: ignore[arg-type]
-    return {"stock": line.settings.stock, "left": line.last_status().left}
+    return {"stock": line.settings.stock, "left": line.last_status().left} | outcomes.of_restocking(
+        line
+    )._asdict()

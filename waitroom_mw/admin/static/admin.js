@@ -4,11 +4,22 @@
 
   const REFRESH = 2000;
   const TIMEOUT = 8000;
-  const edited = (input) => input.value !== input.defaultValue;
+  const PATIENCE = 30000;
+  const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
-  function inUse(part) {
-    const inputs = [...part.querySelectorAll("input")];
-    return inputs.includes(document.activeElement) || inputs.some(edited);
+  // A field counts once it is typed in, even if it ends up as it was: what it showed may be out of date.
+  const typedIn = new WeakSet();
+  const inUse = (input) => typedIn.has(input) || input === document.activeElement;
+  let freshAt = Date.now() / 1000;
+
+  function markStale(cause) {
+    const since = document.querySelector(".room") ? ` These figures are old: they are from ${moment(freshAt)}.` : "";
+    const notice = document.getElementById("stale");
+    const text = cause ? `${cause}${since}` : "";
+    if (notice.textContent !== text) Object.assign(notice, { textContent: text, hidden: !cause });
+    document.body.classList.toggle("stale", Boolean(cause));
+    if (!cause) freshAt = Date.now() / 1000;
   }
 
   async function refresh() {
@@ -16,12 +27,25 @@
     if (response?.status === 401) return location.reload();
     const html = (await response?.text().catch(() => "")) ?? "";
     const fresh = new DOMParser().parseFromString(html, "text/html").querySelectorAll("[data-live]");
-    document.getElementById("unreachable").hidden = fresh.length > 0;
+    if (!fresh.length) return markStale("The app does not answer.");
+    markStale(response.ok ? "" : "The app cannot reach Redis.");
     for (const part of fresh) {
       const old = document.querySelector(`[data-live="${part.dataset.live}"]`);
       if (!old) return location.reload(); // the page was opened during an outage
-      if (!inUse(old) && !old.isEqualNode(part)) old.replaceWith(part);
+      if (![...old.querySelectorAll("input")].some(inUse) && !old.isEqualNode(part)) old.replaceWith(part);
     }
+  }
+
+  // Returns the API's answer, or throws an error whose message is for the operator.
+  async function ask(url, method = "GET", body = null) {
+    const signal = method === "GET" ? null : AbortSignal.timeout(PATIENCE); // a story may take minutes
+    const response = await fetch(url, { method, body, signal }).catch(() => null);
+    const answer = await response?.json().catch(() => undefined);
+    if (response?.ok && answer !== undefined) return answer;
+    if (response?.status === 401) throw new Error("You are signed out, so nothing was done. Sign in again.");
+    if (typeof answer?.error === "string") throw new Error(answer.error);
+    const cause = response ? `The app gave no proper answer (status ${response.status}).` : "The app cannot be reached.";
+    throw new Error(`${cause} ${method === "GET" ? "Try again." : "Check whether the change was made before you try again."}`);
   }
 
   const STANDINGS = {
@@ -34,7 +58,6 @@
     removed: "had their visit ended by an operator",
     expired: "no longer has a place or a pass",
   };
-  const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 
   function describeVisit({ id, reference, room, state, position, expires_in, joined_at, admitted_at }) {
     if (state === "unknown") throw new Error(`No visit is known as "${id}". It may be mistyped, or long over.`);
@@ -53,18 +76,19 @@
     const known = visit.state !== "unknown";
     const shown = known ? describeVisit(visit) : "Looking…";
     Object.assign(output, { value: shown, className: "" });
-    const { story, error } = await (await fetch(`${url}/story`)).json();
+    const { story } = await ask(`${url}/story`);
     if (output.value !== shown) return; // the operator has gone on to something else
-    if (error) throw new Error(error);
     if (!story.length) output.value = describeVisit(visit);
     else output.value = (known ? [shown, "", ...story] : story).join("\n");
   }
 
-  function describe(answer) {
-    if ("settings" in answer) return "Done.";
-    if ("id" in answer && "state" in answer) return describeVisit(answer);
-    const known = Object.entries(answer).filter(([, value]) => value !== null);
-    return known.map(([name, value]) => `${name}: ${value}`).join("\n");
+  function describe(answer, button) {
+    const { outcome, changed, ...rest } = answer ?? {};
+    if (outcome && "settings" in rest) return outcome;
+    if ("id" in rest && "state" in rest) return [outcome, describeVisit(rest)].filter(Boolean).join("\n");
+    const facts = Object.entries(rest).filter(([, value]) => value !== null);
+    const lines = [outcome, ...facts.map(([name, value]) => `${words(name)}: ${value}`)].filter(Boolean);
+    return lines.join("\n") || `"${button.textContent}" has run, and reports nothing.`;
   }
 
   async function call(button) {
@@ -72,19 +96,23 @@
     if (!form.reportValidity() || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
     const [method, pattern] = button.dataset.call.split(" ");
     const path = pattern.replace(/{(\w+)}/, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
-    // Only edited settings are sent, so that the others do not become overrides.
-    const inputs = [...form.querySelectorAll("input")].filter((input) => method !== "PATCH" || edited(input));
+    const url = form.closest("[data-api]").dataset.api + path;
+    // Only the settings in use are sent, so that the others do not become overrides.
+    const inputs = [...form.querySelectorAll("input")].filter((input) => method !== "PATCH" || inUse(input));
     const body = method.startsWith("P") ? new URLSearchParams(inputs.map((it) => [it.name, it.value])) : null;
     const output = form.querySelector("output");
+    // What an earlier action led to may no longer hold.
+    for (const earlier of document.querySelectorAll("details output")) earlier.value = "";
     try {
-      const response = await fetch(form.closest("[data-api]").dataset.api + path, { method, body });
-      const answer = await response.json();
-      if (!response.ok) throw new Error(answer.error);
-      if (pattern === "visits/{id}" && method === "GET") return await showVisit(answer, response.url, output);
-      if (method === "PATCH") form.reset();
+      const answer = await ask(url, method, body);
+      if (pattern === "visits/{id}" && method === "GET") return await showVisit(answer, url, output);
+      for (const input of method === "PATCH" ? inputs : (button.closest("tr")?.querySelectorAll("input") ?? [])) {
+        typedIn.delete(input);
+        input.value = input.defaultValue;
+      }
       document.activeElement.blur();
       await refresh();
-      Object.assign(output, { value: describe(answer), className: "" });
+      Object.assign(output, { value: describe(answer, button), className: answer?.changed === false ? "unchanged" : "" });
     } catch (error) {
       Object.assign(output, { value: error.message, className: "failed" });
     }
@@ -97,6 +125,7 @@
     call(form.querySelector("button"));
   }
 
+  document.addEventListener("input", (event) => typedIn.add(event.target));
   document.addEventListener("click", (event) => {
     if (event.target.dataset?.visit) return lookUp(event.target);
     if (!event.target.dataset?.call) return;
