@@ -45,6 +45,7 @@ def test_a_change_of_mode_says_what_holds(open_shop):
     assert "is back to off" in outcome(shop, "DELETE settings")
 
 
+@on_embedded
 def test_a_setting_says_what_it_is_and_what_it_reverts_to(open_shop):
     shop = shop_with(open_shop, capacity=10)
     shop.run(shop.room.adjust, capacity=2)
@@ -57,6 +58,7 @@ def test_a_setting_says_what_it_is_and_what_it_reverts_to(open_shop):
     assert outcome(shop, "DELETE settings/capacity").startswith("Nothing changed.")
 
 
+@on_redis
 def test_the_desk_and_the_stock_say_what_they_did(open_shop):
     shop = shop_with(open_shop, Stock(5))
     holder, _, last = (it.first["reference"] for it in shop.joined(3))

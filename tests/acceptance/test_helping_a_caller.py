@@ -179,7 +179,7 @@ def test_the_desk_serves_every_line_of_a_keyed_room(open_shop):
     }
     assert len(shop.run(room.inside, 1)) == 1
     assert f">{reference(holder)}<" in shop.admin("GET", "/").text
-    assert reference(holder) not in shop.admin("GET", "/", READ_TOKEN).text  # a wallboard has no desk
+    assert reference(holder) not in shop.admin("GET", "/", READ_TOKEN).text  # a wallboard lists nobody
     assert shop.run(room["7"].lookup, reference(last)).state == "unknown"
 
     assert shop.admin("POST", f"visits/{reference(last)}/front", READ_TOKEN).status_code == 403

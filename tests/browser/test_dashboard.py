@@ -39,6 +39,15 @@ def test_an_operator_watches_and_steers_and_a_visitor_sees_it(site, new_page):
     expect(page.get_by_text("600 → 60")).to_be_visible()
     assert room.status().overrides == {"max_stay": 300}
 
+    page.get_by_label("Longest line").fill("1000000")  # as it stands in the field, which then goes stale
+    room.set(max_waiting=50)
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_text("max_waiting is now 1000000")).to_be_visible()
+
+    page.route("**/pause", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"), times=1)
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_text("The app gave no proper answer (status 502).")).to_be_visible()
+
     page.get_by_label("Message").fill("<i>Ten</i> left")
     page.get_by_role("button", name="Post it").click()
     expect(visitor.get_by_text("<i>Ten</i> left")).to_be_visible()
@@ -67,7 +76,11 @@ def test_a_wallboard_on_a_phone_fits_has_no_controls_and_says_when_it_is_stale(s
     expect(page.get_by_text("Steer")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.context.set_offline(True)
-    expect(page.get_by_text("The app does not answer")).to_be_visible()
+    expect(page.get_by_text("The app does not answer. These figures are old")).to_be_visible()
+    expect(page.get_by_text("answers in")).to_be_hidden()
+    page.get_by_label("Reference").fill("0000 0000")
+    page.get_by_role("button", name="Look up").click()
+    expect(page.get_by_text("The app cannot be reached. Try again.")).to_be_visible()
 
 
 def test_support_finds_a_caller_moves_them_and_ends_their_visit(site, new_page):

@@ -169,7 +169,7 @@ class Admin(Feature):
             try:
                 await line.catch_up()
                 reading = await self._read(line)
-                inside = await handle_of(self.host, line).inside(INSIDE_SHOWN)
+                inside = await handle_of(self.host, line).inside(INSIDE_SHOWN) if role == "operator" else []
                 all_lines = self.host.rooms[line.id.room].lines
                 lines = await all_lines.notable(reading.status.lines, LINES_SHOWN) if line.has_keys else []
             except StoreUnavailableError as error:
