@@ -94,6 +94,7 @@ def test_a_keyed_room_shows_its_lines_as_they_are(open_shop, store):
 
     answer = shop.admin("PATCH", "settings", json={"capacity": 5}).json()
     assert (answer["capacity"], answer["reverts_to"]) == (10, {"capacity": "each line's own"})
+    assert "Capacity each line's own → 5" in dashboard(shop)
     assert "revert to" not in dashboard(other, "?room=default.7")
     outcome(other, "PATCH settings", "default.7", capacity=9)
     assert "revert to 5 (set for the whole room)" in dashboard(shop, "?room=default.7")
@@ -103,6 +104,16 @@ def test_a_keyed_room_shows_its_lines_as_they_are(open_shop, store):
     assert "/default.8/invite?" in shop.admin("POST", "invitations", data={"line": "8"}).json()["link"]
     assert shop.admin("POST", "stock", data={"line": "7", "units": "5"}).json()["left"] == 35
     assert "no such line" in shop.admin("POST", "stock", data={"line": "no/pe", "units": "5"}).json()["error"]
+
+
+@on_embedded
+def test_a_closed_line_is_listed_among_many(open_shop):
+    shop = shop_with(open_shop, **EVENTS | {"capacity": dict.fromkeys(range(30), 5)})
+    shop.run(shop.room[29].close)
+    shop.clock.advance(1)
+    for key in range(15):
+        shop.run(shop.room[key].announce, "Hello")
+    assert "29 closed 0 of 5" in dashboard(shop)
 
 
 @on_embedded

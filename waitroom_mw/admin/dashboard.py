@@ -7,7 +7,6 @@ from typing import Any
 from waitroom_mw.admin.history import Interval, Sample
 from waitroom_mw.admin.labels import label
 from waitroom_mw.admin.reading import Reading
-from waitroom_mw.display import typed
 from waitroom_mw.display.assets import CHART_STYLE, load_assets
 from waitroom_mw.display.charts import Chart, chart, duration
 from waitroom_mw.display.templating import environment
@@ -35,7 +34,6 @@ class Dashboard:
         jinja = environment("waitroom_mw.admin")
         jinja.globals |= {
             "static": STATIC,
-            "shown": typed.show_setting,
             "outcomes": outcomes,
             "iso": iso,
             "observed_silence": OBSERVED_SILENCE,

@@ -25,7 +25,7 @@ class Directory:
         self._figures = table("lines")  # by key, the busiest first
         self._keys = table("line-keys")  # by tag, the longest unused first
         self._removed = table("removed-lines")  # the sums of their totals
-        self._steered = table("steered-lines")  # by key, the latest first
+        self._steered = table("steered-lines")  # by key: the latest first, and open ones last
 
     def publish(self, key: str, status: LineStatus, totals: Totals) -> Awaitable[bool]:
         return self._figures.put(
@@ -35,9 +35,9 @@ class Directory:
     def note_use(self, key: str, now: float, *, expect: str | None = None) -> Awaitable[bool]:
         return self._keys.put(tag_of(key), f"{key} {new_id()}", FOR_GOOD, int(now), expect=expect)
 
-    def note_steered(self, key: str, now: float) -> Awaitable[bool]:
+    def note_steered(self, key: str, now: float, *, is_open: bool) -> Awaitable[bool]:
         """Note that a line may differ from its room: an operator has changed it, or it is sold out."""
-        return self._steered.put(key, "1", LISTED_FOR, -int(now))
+        return self._steered.put(key, "1", FOR_GOOD, is_open * 2**40 - int(now))
 
     async def steered(self, count: int) -> list[str]:
         return [row.key for row in await self._steered.rows(count)]

@@ -265,7 +265,9 @@ class Line:
         await self.client.configure(lambda document: document.edited(self.now(), **parts(document)))
         if self.id.key:
             with contextlib.suppress(StoreUnavailableError):  # the change was made, so this is no failure
-                await Directory(self.table).note_steered(self.id.key, self.now())
+                await Directory(self.table).note_steered(
+                    self.id.key, self.now(), is_open=self.phase == "open"
+                )
 
     def _require_store(self) -> None:
         if self.client.offline:

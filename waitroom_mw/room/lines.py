@@ -366,7 +366,7 @@ class Lines:
                 figures = LineStatus(seen.active, seen.waiting, seen.away, line.settings.capacity)
                 writes.append(self._directory.publish(key, figures, line.client.view.totals))
                 if line.client.left == 0:
-                    writes.append(self._directory.note_steered(key, seen.time / 1000))
+                    writes.append(self._directory.note_steered(key, seen.time / 1000, is_open=False))
                 if seen.stamp // 1e6 // NOTE_USE_EVERY != before // 1e6 // NOTE_USE_EVERY:
                     writes.append(self._directory.note_use(key, seen.time / 1000))
         with contextlib.suppress(StoreUnavailableError):

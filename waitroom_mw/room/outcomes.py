@@ -1,7 +1,7 @@
 """What an operator's action has led to, in the sentences of the dashboard, the API and the command."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from waitroom_mw.display.typed import show_setting
 from waitroom_mw.queue.document import Document
@@ -48,9 +48,9 @@ def obstacle(line: Line) -> str:
 
 
 def shown(line: Line, name: str, value: object) -> str:
-    """A setting that no operator has set. A room with `key` has only a stand-in for those of its lines."""
-    stand_in = line.has_keys and (name, value) in (("capacity", 1), ("stock", None), ("stock", UNKNOWN))
-    return EACH_ITS_OWN if stand_in else show_setting(name, value)
+    """A setting's value. Unless an operator sets it, a room with `key` has a stand-in for its lines' own."""
+    overridden = (name, value) in line.own.overrides.items()
+    return EACH_ITS_OWN if _is_stand_in(line, name, value) and not overridden else show_setting(name, value)
 
 
 def reverts_to(line: Line) -> dict[str, str]:
@@ -176,9 +176,14 @@ def _setting(line: Line, before: Document, name: str) -> str:
 
 def _source(line: Line, name: str) -> str:
     """The value that lies beneath the line's own override, and where it comes from if not from the code."""
-    room: Any = line.client.parent.document.overrides if line.client.parent else {}
+    room = line.client.parent.document.overrides if line.client.parent else {}
     if name in room:
         return f"{show_setting(name, room[name])} (set for the whole room)"
     if name in line.adjusted and not line.has_keys:
         return f"{show_setting(name, line.adjusted[name])} (adjusted automatically)"
-    return shown(line, name, line.adjusted.get(name, getattr(line.own.code, name)))
+    value = line.adjusted.get(name, getattr(line.own.code, name))
+    return EACH_ITS_OWN if _is_stand_in(line, name, value) else show_setting(name, value)
+
+
+def _is_stand_in(line: Line, name: str, value: object) -> bool:
+    return line.has_keys and (name, value) in (("capacity", 1), ("stock", None), ("stock", UNKNOWN))

@@ -11,6 +11,7 @@
   // A field counts once it is typed in, even if it ends up as it was: what it showed may be out of date.
   const typedIn = new WeakSet();
   const inUse = (input) => typedIn.has(input) || input === document.activeElement;
+  const isGiven = (input) => inUse(input) && (input.value || !input.placeholder); // or Enter would turn each line's stock off
   let freshAt = Date.now() / 1000;
 
   function markStale(cause) {
@@ -97,8 +98,8 @@
     const [method, pattern] = button.dataset.call.split(" ");
     const path = pattern.replace(/{(\w+)}/, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
     const url = form.closest("[data-api]").dataset.api + path;
-    // Only the settings in use are sent, so that the others do not become overrides.
-    const inputs = [...form.querySelectorAll("input")].filter((input) => method !== "PATCH" || inUse(input));
+    // Only the settings that are given are sent, so that the others do not become overrides.
+    const inputs = [...form.querySelectorAll("input")].filter((input) => method !== "PATCH" || isGiven(input));
     const body = method.startsWith("P") ? new URLSearchParams(inputs.map((it) => [it.name, it.value])) : null;
     const output = form.querySelector("output");
     // What an earlier action led to may no longer hold.
