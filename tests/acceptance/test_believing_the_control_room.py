@@ -34,6 +34,7 @@ def test_a_change_of_mode_says_what_holds(open_shop):
     assert outcome(shop, "POST resume") == "Nothing changed. Room default is open."
     assert outcome(shop, "POST pause").startswith("Room default is paused.")
     assert outcome(shop, "POST announce", message="Soon") == "Those who wait see the message."
+    assert outcome(shop, "POST announce", message={"en": "Soon", "de": "Bald"}).startswith("Those who wait")
     assert outcome(shop, "POST close", message="Gone") == "Room default is closed."
     assert outcome(shop, "POST pause").startswith("Nothing changed. Room default is closed.")
     assert (shop.joined().first["status"], shop.status().message) == ("closed", "Gone")

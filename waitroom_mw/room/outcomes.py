@@ -60,7 +60,9 @@ def reverts_to(line: Line) -> dict[str, str]:
 
 def of_mode(line: Line, before: Document, call: str, steered: Sequence[Line]) -> Outcome:
     """`before` is the line's own document, and `steered` those of a room's lines that may differ from it."""
-    changed = (before.mode, before.closed_message) != (line.own.mode, line.own.closed_message)
+    changed = before.mode != line.own.mode or before.texts("closed_message") != line.own.texts(
+        "closed_message"
+    )
     return Outcome.of(
         changed,
         what_holds(line),
@@ -71,7 +73,7 @@ def of_mode(line: Line, before: Document, call: str, steered: Sequence[Line]) ->
 
 
 def of_announcement(line: Line, before: Document, steered: Sequence[Line]) -> Outcome:
-    changed = before.message != line.own.message
+    changed = before.texts("message") != line.own.texts("message")
     if not line.own.message:
         text = "The message is taken down." if changed else "There was no message to take down."
         inherited = "Those who wait see the message of the whole room." * bool(line.client.document.message)
