@@ -42,6 +42,10 @@ class Panel:
     title: str
     facts: Mapping[str, str | int]
     warnings: Sequence[str] = ()
+    urgent: bool = False
+    """Show the warnings as alerts, above the figures."""
+    past: Sequence[str] = ()
+    """What has happened lately and is over, the newest first."""
 
 
 @dataclass(frozen=True)

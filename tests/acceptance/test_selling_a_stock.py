@@ -113,6 +113,10 @@ def test_the_lowest_ceiling_is_named(open_sale):
     shop.run(shop.room.set, capacity=5)
     assert ceiling() == (5, "operator")
     shop.run(shop.room.set, capacity=50)
+    assert ceiling() == (8, "adaptive")
+    assert shop.status().changes[-1][1:] == ("capacity", 5, 50)
+    shop = open_sale(Stock(12))
+    shop.run(shop.room.set, capacity=50)
     assert ceiling() == (12, "stock")
     assert "of 12 slots, set by the stock" in shop.admin("GET", "/").text
     metrics = shop.admin("GET", "/metrics").text
@@ -125,6 +129,7 @@ def test_the_lowest_ceiling_is_named(open_sale):
 def test_adaptive_capacity_does_not_cut_to_what_the_stock_lets_in(open_shop, units, capacity):
     failing = build_app(Route("/checkout/fail", lambda request: PlainTextResponse("", 500)))
     shop = open_shop(failing, capacity=100, features=[Stock(units), AdaptiveCapacity(floor=5, ceiling=200)])
+    shop.run(shop.room.set, capacity=150)  # with a stock, it goes on steering below an override
     holder = shop.joined()
     shop.tick()
     for _ in range(25):

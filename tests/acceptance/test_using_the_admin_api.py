@@ -173,9 +173,21 @@ def test_advice_on_the_stay(shop_with_admin):
     shop.pass_time(54, staying=[slowest, *others])
     for visitor in others:
         visitor.complete()
-    assert advice(shop) == "The mean journey is 54 s, which suggests max_stay=84. It is 60."
+    assert advice(shop) == (
+        "max_stay=60 cuts off 0% of journeys (0 of 10). 99% fit into 54 s, which suggests max_stay=84. "
+        "The least is 84, from the mean journey plus 30 s."
+    )
     shop.pass_time(30, staying=[slowest])
-    assert "cut off 1 of 11" in advice(shop)
+    assert "cuts off 9.1% of journeys (1 of 11). They never complete" in advice(shop)
+    assert "try max_stay=120" in advice(shop)
+
+    shop.run(shop.room.set, max_stay=300)
+    slowest, *others = shop.joined(11)
+    for visitor in others:
+        visitor.complete()
+    shop.pass_time(150, staying=[slowest], step=5)
+    slowest.complete()
+    assert "(0 of 11). 99% fit into 2 min 30 s, which suggests max_stay=150. The least is 60" in advice(shop)
 
 
 def test_advice_on_completion_heartbeats_and_retention(shop_with_admin):

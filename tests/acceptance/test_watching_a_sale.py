@@ -104,14 +104,16 @@ def test_the_default_set_tells_of_a_failing_app_and_of_its_recovery(open_shop, a
     for status in (200, 200, 200, 500):
         visitor.get(f"/checkout/query?status={status}")
     pass_time(80, shop, staying=[visitor])
-    assert [str(it) for it in told] == ["OPEN The app is failing (room=default): 0.25, threshold"]
-    assert "The app is failing" in shop.admin("GET", "/").text
+    assert [str(it) for it in told] == ["OPEN The app is failing (room=default): 25% (the limit is 5%)"]
+    assert "Alert</strong> The app is failing (room=default): 25% (the" in shop.admin("GET", "/").text
     assert "The app is failing" in caplog.text
 
     visitor.get("/checkout/query")
     pass_time(60, shop)
     assert [it.event for it in told] == ["open", "close"]
-    assert "The app is failing" not in shop.admin("GET", "/").text
+    page = shop.admin("GET", "/").text
+    assert 'class="alert"' not in page
+    assert "Z: The app is failing (room=default): 0% (the limit is 5%), recovered" in page
 
 
 @pytest.mark.parametrize(
@@ -181,7 +183,7 @@ def test_the_webhook_is_signed_escaped_and_tried_again(open_shop, app, webhook, 
     headers, body = webhook.posts[-1]
     time, signature = (part.partition("=")[2] for part in headers["waitroom-signature"].split(","))
     assert signature == hmac.digest(SECRET.encode(), time.encode() + b"." + body, "sha256").hex()
-    assert json.loads(body)["text"] == "OPEN Declines (bank=&lt;!channel&gt;): 3, threshold"
+    assert json.loads(body)["text"] == "OPEN Declines (bank=&lt;!channel&gt;): 3 in 30 s (the limit is 2)"
     assert "a-secret-path" not in caplog.text
 
 
@@ -349,11 +351,30 @@ class TestAdaptiveCapacity:
         assert other.status().capacity == 17
         assert open_shop(capacity=20).status().capacity == 20
 
-    @on_embedded
-    def test_it_refuses_a_room_with_key(self, open_shop):
-        room = Room("events", paths=["/{id}"], key=str, capacity=1)
-        with pytest.raises(ConfigError, match="has key"):
-            open_shop(rooms=[room], features=[AdaptiveCapacity(floor=1, ceiling=2)])
+    @pytest.mark.parametrize(("capacity", "small", "grown"), [(10, 8, 11), ({"big": 10, "small": 3}, 3, 10)])
+    def test_it_steers_each_line_of_a_room_with_key(self, open_shop, capacity, small, grown):
+        room = Room("events", paths=["/checkout/{id}"], key=lambda it: it["id"], capacity=capacity)
+
+        async def answer(request):
+            shop.clock.advance(float(request.query_params["takes"]))
+            return Response()
+
+        def period(takes):
+            for visitor in visitors * 2:
+                visitor.get(f"/checkout/big?takes={takes}")
+            shop.clock.advance(5)
+            shop.tick()
+            return shop.run(room["big"].status).capacity
+
+        adaptive = AdaptiveCapacity(floor=2, ceiling=11, latency=0.1)
+        shop = open_shop(build_app(Route("/checkout/{id}", answer)), rooms=[room], features=[adaptive])
+        visitors = [shop.visitor() for _ in range(10)]
+        assert [period(0.001) for _ in range(4)][-1] == grown
+        assert period(0.2) == 8
+        assert shop.run(room["small"].status).capacity == small
+        shop.clock.advance(1)
+        assert not shop.visitor().enters("/checkout/big?takes=0")
+        assert shop.status().ceiling == "adaptive"
 
     def test_in_the_simulator_it_follows_an_app_that_halves_and_recovers(self):
         crowd, app = Crowd(visitors=1120, arrival=1200), App(capacity=((0, 40), (480, 20), (960, 40)))

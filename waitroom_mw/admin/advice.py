@@ -1,17 +1,17 @@
 """What the measurements say about the settings."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from waitroom_mw.admin.history import mean_seconds
 from waitroom_mw.display.charts import duration
 from waitroom_mw.room import Status
+from waitroom_mw.room.journeys import FITTING, MARGIN, Journeys
 from waitroom_mw.room.traffic import Counts
+from waitroom_mw.room.unanswered import HANGS_AFTER, Unanswered
+from waitroom_mw.runtime.options import iso
 
 ENOUGH = 10  # visits or pages, before anything is concluded
-MARGIN = 30
-CUT_OFF = 0.02
+LOSS_SHOWN = 3600
 LONG_WAIT = 300
 
 
@@ -21,22 +21,34 @@ class Advice(NamedTuple):
     text: str
 
 
-def advise(status: Status, lately: Counts, silent_pages: Mapping[str, str]) -> Iterator[Advice]:
+def on_trouble(status: Status, now: float, hanging: Unanswered | None) -> Iterator[Advice]:
+    if hanging:
+        count, oldest = len(hanging.older_than(HANGS_AFTER)), duration(hanging.oldest)
+        requests = "1 request has" if count == 1 else f"{count:,} requests have"
+        text = f"The app hangs: {requests} had no answer for over {HANGS_AFTER} s, the oldest for {oldest}."
+        yield Advice("hang", True, text)
+    if status.data_lost_at and now < status.data_lost_at + LOSS_SHOWN:
+        lost = f"Redis lost data at {iso(int(status.data_lost_at))[11:]}"
+        if status.rebuilding:
+            text = (
+                f"{lost}. The line is rebuilding from the visitors' tickets, and admits nobody new meanwhile."
+            )
+        else:
+            text = f"{lost}, and the line was rebuilt. Totals and charts lack what was lost."
+        yield Advice("rebuild", status.rebuilding, text)
+
+
+def advise(
+    status: Status, journeys: Journeys, lately: Counts, silent_pages: Mapping[str, str]
+) -> Iterator[Advice]:
     totals, settings = status.totals, status.settings
     if seen := status.observation:  # it makes its own suggestions, and has no heartbeats to judge
         if totals.ended >= ENOUGH and not seen.completed:
             text = "No journey has been completed, so none is timed, and too many count as inside."
             yield Advice("completion", True, f"{text} Is complete() ever called?")
         return
-    journey = mean_seconds(totals.journey_time, totals.completed)
-    if totals.cut_off >= max(1, CUT_OFF * totals.ended):
-        text = f"max_stay cut off {totals.cut_off:,} of {totals.ended:,} active visitors. Raise it."
-        yield Advice("max_stay", True, text)
-    if journey is not None and totals.completed >= ENOUGH:
-        fitting = min(3600, max(60, math.ceil(journey + MARGIN)))
-        if abs(fitting - settings.max_stay) > MARGIN / 2:
-            text = f"The mean journey is {duration(journey)}, which suggests max_stay={fitting}."
-            yield Advice("max_stay", False, f"{text} It is {settings.max_stay:g}.")
+    if journeys.cut_off or journeys.count >= ENOUGH:
+        yield from _on_stay(journeys, status)
 
     rate = status.completion_rate or 0
     if totals.ended >= ENOUGH and rate < 0.5:
@@ -55,3 +67,18 @@ def advise(status: Status, lately: Counts, silent_pages: Mapping[str, str]) -> I
     if settings.heartbeat and pages >= ENOUGH and beats < pages / 2:  # a page sends one as it loads
         text = f"{pages:,} pages sent only {beats:,} heartbeats, so their visitors lapse."
         yield Advice("heartbeat", True, f"{text} Does the script load?")
+
+
+def _on_stay(journeys: Journeys, status: Status) -> Iterator[Advice]:
+    settings, cut_off, count = status.settings, journeys.cut_off, journeys.count
+    least, advised = journeys.least_stay(settings), journeys.advised_stay(settings)
+    if (fitting := journeys.percentile()) is None:
+        outlook = f"They never complete, so what {FITTING}% need is unknown: try max_stay={advised}."
+    elif not advised <= settings.max_stay <= advised + MARGIN:
+        outlook = f"{FITTING}% fit into {duration(fitting)}, which suggests max_stay={advised}."
+    else:
+        return
+    share = f"{round(100 * cut_off / count, 1):g}% of journeys ({cut_off:,} of {count:,})"
+    text = f"max_stay={settings.max_stay:g} cuts off {share}. {outlook}"
+    text += f" The least is {least}, from the mean journey plus {MARGIN} s."
+    yield Advice("max_stay", fitting is None or settings.max_stay < advised, text)

@@ -11,6 +11,7 @@ from waitroom_mw.display.assets import CHART_STYLE, load_assets
 from waitroom_mw.display.charts import Chart, chart, duration
 from waitroom_mw.display.templating import environment
 from waitroom_mw.room import OBSERVED_SILENCE, outcomes
+from waitroom_mw.room.traffic import BOUNDS
 from waitroom_mw.runtime.options import iso
 
 STATIC = load_assets("waitroom_mw.admin") | {"chart.css": CHART_STYLE}
@@ -45,12 +46,20 @@ class Dashboard:
             "count": lambda value: UNKNOWN if value is None else f"{value:,.0f}",
             "percent": lambda share: UNKNOWN if share is None else f"{round(share * 100, 1):g}%",
             "duration": lambda seconds: UNKNOWN if seconds is None else duration(seconds),
-            "latency": lambda seconds: UNKNOWN if seconds is None else f"{seconds * 1000:,.0f} ms",
+            "latency": _latency,
         }
         self._templates = {name: jinja.get_template(name) for name in jinja.list_templates(["html"])}
 
     def render(self, name: str, **values: Any) -> bytes:
         return self._templates[name].render(values).encode()
+
+
+def _latency(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds >= BOUNDS[-1]:
+        return f"over {BOUNDS[-1]:g} s"
+    return f"{seconds * 1000:,.0f} ms" if seconds < 1 else duration(seconds)
 
 
 def charts(history: Sequence[Sample], reading: Reading) -> list[Chart]:
@@ -67,6 +76,9 @@ def charts(history: Sequence[Sample], reading: Reading) -> list[Chart]:
     def latencies(share: float) -> list[float | None]:
         return [seconds and seconds * 1000 for seconds in (step.counts.latency(share) for step in steps)]
 
+    answers = {"median": latencies(0.5), "95%": latencies(0.95)}
+    if any(it.stall for it in samples):
+        answers["unanswered"] = [it.stall or None for it in samples]
     rates = {
         "arrivals": [step.per_minute(step.totals.joined) for step in steps],
         "admissions": [step.per_minute(step.totals.admitted) for step in steps],
@@ -76,5 +88,5 @@ def charts(history: Sequence[Sample], reading: Reading) -> list[Chart]:
         gauges("The line", present="waiting", away="away"),
         gauges("Slots", inside="active", capacity="capacity"),
         chart("A minute", times, rates, ends),
-        chart("The app's latency", times, {"median": latencies(0.5), "95%": latencies(0.95)}, ends, " ms"),
+        chart("The app's latency", times, answers, ends, " ms"),
     ]

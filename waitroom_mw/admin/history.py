@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from waitroom_mw.room import Room, Status, Totals
 from waitroom_mw.room.traffic import Counts
+from waitroom_mw.room.unanswered import Unanswered
 
 STEP = 10
 KEPT = 360
@@ -20,6 +21,33 @@ class Sample(NamedTuple):
     away: int
     totals: Totals
     counts: Counts
+    epoch: int = 0
+    """It changes when the store loses data. It is 0 in a sample that release 0.1.0 took."""
+    last_reset: int = 0
+    stall: int = 0
+    """Milliseconds for which the app has left requests unanswered."""
+
+    def follows(self, then: "Sample") -> bool:
+        """Whether the totals and the counts have run on since then, so that their differences are true."""
+        fell = self.totals.joined < then.totals.joined and not self.was_reset_since(then)
+        same_data = self.epoch == then.epoch or not (self.epoch and then.epoch)
+        return same_data and not fell and self.counts["requests"] >= then.counts["requests"]
+
+    def was_reset_since(self, then: "Sample") -> bool:
+        return bool(then.epoch) and self.last_reset > then.last_reset
+
+    def dump(self) -> str:
+        """Release 0.1.0 reads the first seven fields by position, so the others travel among the counts."""
+        return json.dumps([*self[:6], {**self.counts, **{name: getattr(self, name) for name in _ADDED}}])
+
+    @classmethod
+    def load(cls, text: str) -> "Sample":
+        *numbers, totals, counts = json.loads(text)
+        added = [counts.pop(name, 0) for name in _ADDED]
+        return cls._make([*numbers, Totals(*totals), Counts(counts), *added])
+
+
+_ADDED = Sample._fields[7:]
 
 
 @dataclass(frozen=True)
@@ -32,7 +60,9 @@ class Interval:
 
     @classmethod
     def between(cls, then: Sample, now: Sample) -> "Interval":
-        was_reset = now.totals.joined < then.totals.joined
+        """Across a loss of data nothing is known, and the interval is empty."""
+        then = then if now.follows(then) else now
+        was_reset = now.was_reset_since(then)
         change = Totals(*(max(0, b - a) for a, b in zip(then.totals, now.totals, strict=True)))
         return cls(now.time - then.time, now.totals if was_reset else change, now.counts.since(then.counts))
 
@@ -50,34 +80,46 @@ class History:
         """As of the last `read`."""
         self._room, self._table = room, room.line.table("history")
         self._traffic = room.line.storage.measure_traffic()
-        self._recorded = 0
+        self._epoch = self._recorded = self._read_to = 0
 
-    async def sample(self, status: Status) -> Sample:
+    async def sample(self, status: Status, unanswered: Unanswered) -> Sample:
         numbers = status.active, status.capacity, status.waiting, status.away, status.totals
-        return Sample(self._now(), *numbers, await self._traffic.counts())
+        line, stall = self._room.line, round(unanswered.stall(status.active) * 1000)
+        marks = line.client.view.snapshot.epoch, line.last_reset, stall
+        return Sample(self._now(), *numbers, await self._traffic.counts(), *marks)
 
     async def record(self) -> None:
+        self._forget_if_lost()
         step = int(self._now() // STEP)
         if step > self._recorded and not await self._table.get(str(step)):
-            sample = await self.sample(await self._room.status())
-            await self._table.put(str(step), json.dumps(sample), STEP * KEPT, step, expect="")
+            unanswered = await self._traffic.in_flight.read()
+            sample = await self.sample(await self._room.status(), unanswered)
+            await self._table.put(str(step), sample.dump(), STEP * KEPT, step, expect="")
         self._recorded = step
 
     async def read(self) -> None:
-        for row in await self._table.rows(KEPT + 1, low=self._latest() + 1):
-            if row.score > self._latest():  # another request may have read them meanwhile
-                *numbers, totals, counts = json.loads(row.text)
-                self.samples.append(Sample._make([*numbers, Totals(*totals), Counts(counts)]))
+        self._forget_if_lost()
+        for row in await self._table.rows(KEPT + 1, low=self._read_to + 1):
+            if row.score > self._read_to:  # another request may have read them meanwhile
+                self.samples.append(Sample.load(row.text))
+                self._read_to = row.score
         while self.samples and self.samples[0].time < self._now() - STEP * KEPT:
             self.samples.popleft()
 
     def leading_to(self, now: Sample, seconds: float) -> Interval:
-        """About that long, or as long as the history is."""
-        earlier = (sample for sample in reversed(self.samples) if sample.time <= now.time - seconds)
-        return Interval.between(next(earlier, self.samples[0] if self.samples else now), now)
+        """About that long, or back to the start of the history or to the last loss of data."""
+        start = now
+        for sample in reversed(self.samples):
+            if start.time <= now.time - seconds or not now.follows(sample):
+                break
+            start = sample
+        return Interval.between(start, now)
 
-    def _latest(self) -> int:
-        return int(self.samples[-1].time // STEP) if self.samples else 0
+    def _forget_if_lost(self) -> None:
+        """After a loss of data every worker reads again what the store still has, so that they agree."""
+        if (epoch := self._room.line.client.view.snapshot.epoch) != self._epoch:
+            self.samples.clear()
+            self._epoch, self._recorded, self._read_to = epoch, 0, 0
 
     def _now(self) -> float:
         return self._room.line.now()

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 from waitroom_mw.room import Mode, Status
 from waitroom_mw.room.status import Ceiling
 from waitroom_mw.room.traffic import BOUNDS, Counts
+from waitroom_mw.room.unanswered import Unanswered
 
 CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _GAUGES = {
@@ -25,7 +26,9 @@ _GAUGES = {
     "poll_budget_per_second": ("poll_budget", "Polls that the room may have"),
     "polls_per_second": ("polls", "Joins and polls, over all workers"),
     "longest_ttl_seconds": ("longest_ttl", "What the last visitor in line is told"),
+    "rebuilding": ("rebuilding", "1 while the line rebuilds itself after a loss of data"),
 }
+_UNANSWERED = {"app_oldest_unanswered_seconds": ("oldest", "The age of the oldest request in flight, or 0")}
 _COUNTERS = {
     "joined": ("joined", 1, "Tickets issued"),
     "admitted": ("admitted", 1, "First admissions"),
@@ -52,8 +55,9 @@ _EXPORTED = {round(step * 10**power, 6) for power in range(-3, 2) for step in (1
 
 
 class Metrics(Collector):
-    def __init__(self, rooms: Sequence[tuple[Status, Counts]], store_up: bool) -> None:
-        self._rooms, self._store_up = rooms, store_up
+    def __init__(self, rooms: Sequence[tuple[Status, Counts, Unanswered]], store_up: bool) -> None:
+        self._rooms, self._store_up = [(status, counts) for status, counts, _ in rooms], store_up
+        self._unanswered = {status.room: unanswered for status, _, unanswered in rooms}
 
     def text(self) -> bytes:
         return generate_latest(self)
@@ -61,6 +65,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("waitroom_store_up", "Whether the scraped worker reaches it", self._store_up)
         yield from _gauges(_GAUGES, {it.room: it for it, _ in self._rooms})
+        yield from _gauges(_UNANSWERED, self._unanswered)
         yield from _gauges(_SETTINGS, {it.room: it.settings for it, _ in self._rooms})
         yield from _gauges(_OBSERVED, {it.room: it.observation for it, _ in self._rooms if it.observation})
         for name, (field, unit, meaning) in _COUNTERS.items():

@@ -5,10 +5,14 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from waitroom_mw.admin.advice import Advice, advise
+from waitroom_mw.admin.advice import Advice, advise, on_trouble
 from waitroom_mw.admin.history import History, Interval, Sample, mean_seconds
 from waitroom_mw.feature import Download, Form, Host, Panel
 from waitroom_mw.room import Line, Room, Status
+from waitroom_mw.room.traffic import FAILING, SLOW, Counts
+from waitroom_mw.room.unanswered import HANGS_AFTER, Unanswered
+
+JUST_NOW = 5  # seconds, to which the history's step adds up to ten
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,10 @@ class Reading:
     status: Status
     sample: Sample
     minute: Interval
+    answers: Counts
+    """The app's, in the last minute. While it hangs, only in the last seconds: earlier ones hide that."""
+    unanswered: Unanswered
+    hanging: bool
     advice: list[Advice]
     panels: list[Panel]
     store_time: float
@@ -28,27 +36,48 @@ class Reading:
         status = await handle_of(host, line).status()
         store_time, traffic = time.perf_counter() - started, line.storage.measure_traffic()
         await history.read()
-        sample = await history.sample(status)
-        minute = Interval.between(sample, sample) if line.id.key else history.leading_to(sample, 60)
-        advice = advise(status, history.leading_to(sample, 300).counts, await traffic.silent_pages())
+        unanswered = await traffic.in_flight.read()
+        sample = await history.sample(status, unanswered)
+        hanging = unanswered.stall(status.active) > HANGS_AFTER
+        minute, just_now = (
+            Interval.between(sample, sample) if line.id.key else history.leading_to(sample, seconds)
+            for seconds in (60, JUST_NOW)
+        )
+        journeys = await traffic.journeys.read(sample.last_reset, status.settings.max_stay)
+        advice = [
+            *on_trouble(status, sample.time, unanswered if hanging else None),
+            *advise(status, journeys, history.leading_to(sample, 300).counts, await traffic.silent_pages()),
+        ]
         panels = [await feature.panel(line) for feature in host.features if feature.serves(line.id.room)]
-        return cls(status, sample, minute, list(advice), [panel for panel in panels if panel], store_time)
+        answers, shown = (just_now if hanging else minute).counts, [panel for panel in panels if panel]
+        return cls(status, sample, minute, answers, unanswered, hanging, advice, shown, store_time)
 
     def figures(self) -> dict[str, float | None]:
         """Of the last minute. Where it saw no admission or completion, the means are since the last reset."""
-        minute, totals, counts = self.minute, self.minute.totals, self.minute.counts
+        minute, totals, counts = self.minute, self.minute.totals, self.answers
+        timed = counts.including(self.unanswered.ages)
         waits = totals if totals.admitted else self.status.totals
         stays = totals if totals.completed else self.status.totals
         return {
             "arrivals_per_minute": minute.per_minute(totals.joined),
             "admissions_per_minute": minute.per_minute(totals.admitted),
-            "requests_per_minute": minute.per_minute(counts["requests"]),
+            "requests_per_minute": minute.per_minute(minute.counts["requests"]),
             "mean_wait": mean_seconds(waits.wait_time, waits.admitted),
             "mean_stay": mean_seconds(stays.journey_time, stays.completed),
-            "latency_median": counts.latency(0.5),
-            "latency_p95": counts.latency(0.95),
+            "latency_median": timed.latency(0.5),
+            "latency_p95": timed.latency(0.95),
             "error_rate": counts["errors"] / counts["requests"] if counts["requests"] else None,
+            "unanswered": len(self.unanswered.ages),
+            "oldest_unanswered": self.unanswered.oldest or None,
         }
+
+    @property
+    def slow(self) -> bool:
+        return (self.figures()["latency_p95"] or 0) > SLOW
+
+    @property
+    def failing(self) -> bool:
+        return (self.figures()["error_rate"] or 0) > FAILING
 
     def as_json(self) -> dict[str, Any]:
         return self.status.as_json() | {

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias, TypeVar, get_args
 
+from waitroom_mw.alerts.records import Limit
 from waitroom_mw.alerts.summary import Aggregate
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.runtime import options
@@ -44,6 +45,7 @@ class Condition:
         at_least_once_in: Duration | None = None,
         loss_of_signal: Duration | None = None,
         on_loss: OnLoss | None = None,
+        unit: str | None = None,
     ) -> None:
         self.name, self.signal = _text("name", name), _text("signal", signal)
         if not isinstance(filter, Mapping | None):
@@ -76,6 +78,9 @@ class Condition:
         self.threshold = _at_most_one(above=above, below=below, equal=equal)
         if self.threshold:
             options.number(*self.threshold, -(2**63), 2**63)
+        unit = "" if unit is None else _text("unit", unit)
+        period = self.window if aggregate in ("count", "sum") else None
+        self.limit = Limit(*self.threshold, unit, period) if self.threshold else None
         lasting = _at_most_one(for_at_least=for_at_least, at_least_once_in=at_least_once_in)
         self.duration = options.seconds(*lasting, self.step, 24 * HOUR) if lasting else self.step
         self.opens_after = self.step if for_at_least is None else self.duration

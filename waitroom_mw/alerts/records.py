@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from waitroom_mw.alerts.summary import Summary
 
@@ -15,6 +15,28 @@ class Point:
     timestamp: float
     value: float | Summary = 1
     fields: Mapping[str, object] = field(default_factory=dict)
+
+
+class Limit(NamedTuple):
+    """A condition's threshold, as it is put into words."""
+
+    kind: str
+    """`above`, `below` or `equal`."""
+    value: float
+    unit: str = ""
+    period: float | None = None
+    """The seconds that a count or a sum is taken over."""
+
+    def describe(self, measured: float) -> str:
+        period = f" in {self.period:,g} s" if self.period else ""
+        rule = {"above": "the limit is", "below": "the minimum is", "equal": "it alerts at"}[self.kind]
+        return f"{self._shown(measured)}{period} ({rule} {self._shown(self.value)})"
+
+    def _shown(self, value: float) -> str:
+        if self.unit == "%":
+            return f"{round(value * 100, 1):g}%"
+        number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{number} {self.unit}".strip()
 
 
 @dataclass(frozen=True)
@@ -31,14 +53,23 @@ class Event:
     """Why points were dropped, or an incident was opened or closed."""
     count: int | None = None
     """Of the dropped points."""
+    limit: Limit | None = field(default=None, compare=False)
+    """Of its condition. It is no part of the JSON, which workers of release 0.1.0 read too."""
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value not in (None, {})}
+        return {name: it for name, it in vars(self).items() if it not in (None, {}) and name != "limit"}
+
+    def describe(self) -> str:
+        """Say what happened, and to what, in one line."""
+        facets = ", ".join(f"{name}={value}" for name, value in self.facets.items())
+        details = []
+        if self.value is not None:
+            details.append(self.limit.describe(self.value) if self.limit else f"{self.value:.6g}")
+        if self.count:
+            details.append(f"{self.count:,} point{'s' * (self.count > 1)}")
+        if self.reason and not (self.limit and self.reason == "threshold"):
+            details.append(self.reason.replace("_", " "))
+        return self.condition + f" ({facets})" * bool(facets) + f": {', '.join(details)}" * bool(details)
 
     def __str__(self) -> str:
-        facets = ", ".join(f"{name}={value}" for name, value in self.facets.items())
-        details = [f"{self.value:.6g}"] if self.value is not None else []
-        details += [f"{self.count:,} point{'s' * (self.count > 1)}"] if self.count else []
-        details += [self.reason.replace("_", " ")] if self.reason else []
-        subject = self.condition + f" ({facets})" * bool(facets)
-        return f"{self.event.upper()} {subject}" + f": {', '.join(details)}" * bool(details)
+        return f"{self.event.upper()} {self.describe()}"

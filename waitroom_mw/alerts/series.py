@@ -146,7 +146,7 @@ class Series:
             yield self._event("close", now, reason=reason, **details)
 
     def _event(self, kind: Kind, now: float, **details: Any) -> Event:
-        return Event(kind, now, self.condition.name, self.facets, **details)
+        return Event(kind, now, self.condition.name, self.facets, limit=self.condition.limit, **details)
 
     # As JSON
 
@@ -164,7 +164,7 @@ class Series:
     def load(self, dumped: dict[str, Any]) -> None:
         """Restore a saved series. If the condition's windows have changed, only incidents carry over."""
         self.heard_at, (self.breach_from, self.breach_to) = dumped["heard_at"], dumped["breach"]
-        self.incidents = {each["reason"]: Event(**each) for each in dumped["incidents"]}
+        self.incidents = {it["reason"]: Event(**it, limit=self.condition.limit) for it in dumped["incidents"]}
         if (dumped["step"], dumped["window"]) == (self.condition.step, self.condition.window):
             self.done = dumped["done"]
             for number, summary, arrived in dumped["panes"]:

@@ -211,6 +211,7 @@ def _described(status: Mapping[str, Any]) -> str:
     rows = [
         ("room", f"{status['room']}, {'only observing: nobody waits' if seen else status['mode']}"),
         *([("message", json.dumps(status["message"], ensure_ascii=False))] if status["message"] else []),
+        *([("rebuilding", "Redis lost data: nobody new is admitted")] if status.get("rebuilding") else []),
         ("inside", f"{status['active']:,} of {status['capacity']:,}"),
         *([("capacity set by", status["ceiling"])] if "ceiling" in status else []),
         *([("units left", f"{status['left']:,}")] if status.get("left") is not None else []),

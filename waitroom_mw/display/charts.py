@@ -11,8 +11,8 @@ class Chart(NamedTuple):
     title: str
     paths: dict[str, str]
     """SVG path data by label."""
-    top: str
-    """The value at the upper edge. The lower one is 0."""
+    scale: tuple[str, ...]
+    """The values at the upper edge, the middle and the lower edge."""
     ends: tuple[str, str]
 
 
@@ -35,12 +35,14 @@ def chart(
                 steps.append(f"L{point}" if drawing else f"M{point}h0")
             drawing = value is not None
         paths[label] = "".join(steps)
-    return Chart(title, paths, f"{top:,}{unit}", ends)
+    return Chart(title, paths, tuple(f"{value:,}{unit}" for value in (top, top // 2, 0)), ends)
 
 
 def _round_up(value: float) -> int:
+    """Return a round number that is even, so that the middle of the scale is whole."""
     power: int = 10 ** math.floor(math.log10(max(1, value)))
-    return next(math.ceil(step * power) for step in (1, 1.5, 2, 3, 4, 6, 8, 10) if step * power >= value)
+    tops = (round(step * power) for step in (1, 1.6, 2, 3, 4, 6, 8, 10))
+    return next(top for top in tops if top >= value and top % 2 == 0)
 
 
 def duration(seconds: float | None) -> str:

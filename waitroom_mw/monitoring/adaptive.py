@@ -1,10 +1,10 @@
 """The `AdaptiveCapacity` feature."""
 
+import asyncio
 import functools
 import json
 from collections.abc import Mapping, Sequence
 
-from waitroom_mw.errors import ConfigError
 from waitroom_mw.feature import Feature, Host, Panel
 from waitroom_mw.monitoring.governor import LONGEST_PERIOD, PERIOD, Course, Governor
 from waitroom_mw.room import Line, Room
@@ -19,6 +19,7 @@ class AdaptiveCapacity(Feature):
     """Moves capacity between `floor` and `ceiling`, starting from the room's own.
 
     It aims for 95% of good answers within `latency`, and for no more than the share `errors` of 5xx.
+    In a room with `key`, the capacity is that of each line.
     """
 
     def __init__(
@@ -35,9 +36,7 @@ class AdaptiveCapacity(Feature):
         self._governor = Governor(floor=floor, ceiling=ceiling, latency=latency, errors=errors)
 
     def adjustments(self, room: Room) -> Mapping[str, int]:
-        if room.config.key:
-            raise ConfigError(f"AdaptiveCapacity cannot steer {room!r}, which has key: name others in rooms=")
-        return {"capacity": int(self._governor.clamp(room.config.settings.capacity))}
+        return {"capacity": self._first_capacity(room)}
 
     def install(self, host: Host) -> None:
         super().install(host)
@@ -51,33 +50,38 @@ class AdaptiveCapacity(Feature):
         governor = self._governor
         facts: dict[str, str | int] = {
             "Range": f"{governor.floor:,} to {governor.ceiling:,}",
-            "Its capacity": line.adjusted.get("capacity", line.config.settings.capacity),
+            "Its capacity": self.host.rooms[line.id.room].line.adjusted.get("capacity", governor.ceiling),
             "Latency target, 95%": f"{governor.latency * 1000:,.0f} ms",
         }
-        if "capacity" in line.last_status().overrides:
+        if _is_overridden(line):
             facts["Resting"] = "capacity is overridden"
         return Panel("Adaptive capacity", facts)
+
+    def _first_capacity(self, room: Room) -> int:
+        config, governor = room.config, self._governor
+        return governor.ceiling if config.capacity_by_key else int(governor.clamp(config.settings.capacity))
 
     async def _steer(self, room: Room) -> None:
         """Whichever worker first finds a period over judges it, from the counts of all."""
         table, governor = room.line.table("adaptive"), self._governor
         text = await table.get("course")
         await room.line.refresh()
-        now, status = room.line.now(), room.line.last_status()
+        now = room.line.now()
         since, before, stored = json.loads(text) if text else (0, None, [0])
         if now < since + PERIOD:
             return
-        counts, capacity = (
-            await room.line.storage.measure_traffic().counts(),
-            room.line.adjusted.get("capacity", 0),
-        )
+        traffic, capacity = room.line.storage.measure_traffic(), room.line.adjusted.get("capacity", 0)
+        counts, unanswered = await asyncio.gather(traffic.counts(), traffic.in_flight.read())
+        status = await room.status() if room.config.key else room.line.last_status()
+        fullest = max((line.active for line in status.lines.values()), default=status.active)
         left = status.capacity if status.ceiling == "stock" else None
-        course, lately = Course(*stored), counts.since(before or {})
+        overdue = unanswered.older_than(governor.latency)
+        course, lately = Course(*stored), counts.since(before or {}).including(overdue)
         if int(course.capacity) != capacity:
-            course = course._replace(capacity=capacity or room.config.settings.capacity)
-        if before is not None and "capacity" not in status.overrides and status.mode != "everyone":
-            if governor.can_judge(lately, now - since):
-                course = governor.steer(course, lately, status.active, now, left)
+            course = course._replace(capacity=capacity or self._first_capacity(room))
+        if before is not None and status.mode != "everyone" and not all(map(_is_overridden, room.lines)):
+            if governor.can_judge(lately, now - since) or governor.is_stalled(len(overdue), status.active):
+                course = governor.steer(course, lately, fullest, now, left)
             elif now < since + LONGEST_PERIOD:
                 return
         wanted = int(governor.clamp(course.capacity))
@@ -86,3 +90,8 @@ class AdaptiveCapacity(Feature):
             and wanted != capacity
         ):
             await room.adjust(capacity=wanted)
+
+
+def _is_overridden(line: Line) -> bool:
+    """An operator's capacity replaces the adaptive one. With a stock, the lower of the two holds."""
+    return "capacity" in line.client.document.overrides and line.settings.stock is None

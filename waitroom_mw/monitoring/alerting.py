@@ -30,6 +30,7 @@ logger = logging.getLogger("waitroom_mw")
 STORE_DOWN = "The store is down"
 DOWN_FOR = 2  # ticks in a row, so that one lost call wakes nobody
 UNSENT = 60
+SHOWN = 10
 
 
 class Alerts(Feature):
@@ -88,14 +89,16 @@ class Alerts(Feature):
 
     async def panel(self, line: Line) -> Panel:
         assert self._evaluation
-        evaluator, name = await self._evaluation.evaluator(), line.id.room
-        incidents = [it for it in evaluator.incidents if it.facets.get("room", name) in (name, "")]
+        evaluator, closed = await self._evaluation.read()
+        incidents, closed = (_about(line.id.room, events) for events in (evaluator.incidents, closed))
         facts = {
             "Conditions": len(self._conditions),
             "Open incidents": len(incidents),
             "Dropped points": evaluator.dropped + self._collector.overflowed,
         }
-        return Panel("Alerts", facts, [f"{it}, since {options.iso(it.at)[11:]}" for it in incidents[:10]])
+        warnings = [f"{it.describe()}, since {options.iso(int(it.at))[11:]}" for it in incidents[:SHOWN]]
+        past = [f"Closed at {options.iso(int(it.at))}: {it.describe()}" for it in closed[:SHOWN]]
+        return Panel("Alerts", facts, warnings, urgent=True, past=past)
 
     async def _to_log_and_journal(self, id: str, incident: Event) -> None:
         named = incident.facets.get("room")
@@ -131,6 +134,10 @@ class Alerts(Feature):
             incident = Event("open" if is_open else "close", now, STORE_DOWN, facets)
             for channel in self._channels:
                 channel.own.append((new_id(), incident))
+
+
+def _about(room: str, events: Iterable[Event]) -> list[Event]:
+    return [it for it in events if it.facets.get("room", room) in (room, "")]
 
 
 def _of_sorted(values: Sequence[float]) -> Summary:

@@ -23,6 +23,7 @@ LEASE = 5
 READ_EVERY = 5
 BATCHES = 100
 BATCH_KEPT = 3600
+CLOSED_KEPT = 50
 
 
 class Evaluation:
@@ -32,6 +33,7 @@ class Evaluation:
         self.shared, self.batches, self.incidents = table("state"), table("batches"), table("incidents")
         self._conditions, self._rooms = conditions, rooms
         self._backup = Backup(conditions, self.shared, self.incidents)
+        self._limits = {condition.name: condition.limit for condition in conditions}
         self._id = new_id()
 
     def now(self) -> float:
@@ -46,8 +48,10 @@ class Evaluation:
         puts = (self.shared.put("leader", worker, LEASE, expect=it) for it in ("", worker))
         return any(await asyncio.gather(*puts))
 
-    async def evaluator(self) -> Evaluator:
-        return Evaluator(self._conditions, load_state(await self.shared.get("state")).get("evaluator"))
+    async def read(self) -> tuple[Evaluator, list[Event]]:
+        """Return the evaluator, and the events that closed the latest incidents, the newest first."""
+        state = load_state(await self.shared.get("state"))
+        return Evaluator(self._conditions, state.get("evaluator")), [*map(self._event, state["closed"][::-1])]
 
     async def run(self) -> None:
         await self._backup.refresh(self.now())
@@ -66,7 +70,8 @@ class Evaluation:
                 events += evaluator.add(point, row.score / 1000)
             await asyncio.sleep(0)
         if len(rows) < BATCHES:
-            for point in await self._read_rooms(state):
+            points = await self._read_rooms(state)
+            for point in points + await self._read_stalls(state, zeros=bool(points)):
                 events += evaluator.add(point, point.timestamp)
             events += evaluator.advance(self.now())
 
@@ -75,6 +80,7 @@ class Evaluation:
         state |= {
             "evaluator": evaluator.dump(),
             "batches": [row.key for row in rows],
+            "closed": [*state["closed"], *(it for it in incidents if it["event"] == "close")][-CLOSED_KEPT:],
             "incidents": list(enumerate(incidents, first)),
             "number": first + len(incidents) if incidents else state["number"],
         }
@@ -99,13 +105,29 @@ class Evaluation:
             status = await room.status()
             found = readings(status, Totals(*state["totals"].get(room.name, status.totals)))
             points += [Point(signal, self.now(), it, {"room": room.name}) for signal, it in found.items()]
-            state["totals"][room.name] = status.totals
+            state["totals"][room.name], state["inside"][room.name] = status.totals, status.active
         return points
+
+    async def _read_stalls(self, state: dict[str, Any], zeros: bool) -> list[Point]:
+        """A hang is looked for at every step. That there is none need be said only now and then."""
+        if all(condition.signal != "unanswered" for condition in self._conditions):
+            return []
+        found = await asyncio.gather(
+            *(it.line.storage.measure_traffic().in_flight.read() for it in self._rooms)
+        )
+        return [
+            Point("unanswered", self.now(), stall, {"room": room.name})
+            for room, unanswered in zip(self._rooms, found, strict=True)
+            if (stall := unanswered.stall(state["inside"].get(room.name, 0))) or zeros
+        ]
+
+    def _event(self, stored: dict[str, Any]) -> Event:
+        return Event(**stored, limit=self._limits.get(stored["condition"]))
 
     async def next_incident(self, channel: str) -> tuple[int, Event] | None:
         """The first that this channel has not been told, with its number."""
         rows = await self.incidents.rows(1, low=await self._backup.last_told(channel) + 1)
-        return (rows[0].score, Event(**json.loads(rows[0].text))) if rows else None
+        return (rows[0].score, self._event(json.loads(rows[0].text))) if rows else None
 
     async def mark_told(self, channel: str, number: int) -> None:
         await self._backup.last_told(channel, at_least=number)

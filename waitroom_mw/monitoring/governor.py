@@ -50,6 +50,10 @@ class Governor:
     def can_judge(self, counts: Counts, seconds: float) -> bool:
         return seconds >= PERIOD and counts["requests"] >= (ENOUGH if seconds < LONGEST_PERIOD else FEWEST)
 
+    def is_stalled(self, overdue: int, active: int) -> bool:
+        """Whether so many requests are unanswered beyond the target that no more need be waited for."""
+        return overdue >= min(FEWEST, max(1, active / 2))
+
     def steer(
         self, course: Course, counts: Counts, active: int, now: float, left: int | None = None
     ) -> Course:

@@ -51,15 +51,15 @@ def unpack(batch: str) -> Iterator[Point]:
 def readings(status: Status, before: Totals) -> dict[str, float]:
     """A room's signals, given its totals at the previous reading. What is unknown is left out."""
     totals = status.totals
-    before = before if before.joined <= totals.joined else Totals()  # it was reset
-    admissions = max(0, totals.admitted - before.admitted)
+    fell = totals.joined < before.joined  # by a reset or a loss of data, so the difference is unknown
+    admissions = None if fell else max(0, totals.admitted - before.admitted)
     most = status.settings.max_waiting
     fullest = max((it.waiting for it in status.lines.values()), default=status.waiting)
     found = {
         "waiting": status.waiting,
         "line_fill": fullest / most if most else None,
         "wait": status.eta,
-        "lapses": max(0, totals.lapsed - before.lapsed),
+        "lapses": None if fell else max(0, totals.lapsed - before.lapsed),
         "outflow": admissions if status.waiting and status.mode == "open" else None,
         "completion_rate": status.completion_rate if status.active else None,
     }

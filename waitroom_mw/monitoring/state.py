@@ -9,4 +9,12 @@ INCIDENT_KEPT = 86_400
 
 def load_state(text: str) -> dict[str, Any]:
     """An empty text gives the state before the first evaluation."""
-    return {"batches": [], "incidents": [], "number": 0, "totals": {}, **json.loads(text or "{}")}
+    return {
+        "batches": [],
+        "incidents": [],
+        "number": 0,
+        "totals": {},
+        "inside": {},
+        "closed": [],
+        **json.loads(text or "{}"),
+    }

@@ -50,6 +50,8 @@ class LineClient:
         self.view = View(clock)
         self.passes = Passes(clock)
         self.observer: Callable[[Call, Reply], None] | None = None
+        self.on_journeys: Callable[[Reply], None] | None = None
+        """Is given each reply in which a visit was completed or cut off."""
         self.on_refusal: Callable[[str], None] | None = None
         """Is told why, whenever a newcomer gets no ticket."""
         self.parent: LineClient | None = None
@@ -255,6 +257,8 @@ class LineClient:
         before, passes = self.view.snapshot, self.passes
         if self.observer:
             self.observer(call, reply)
+        if self.on_journeys and (reply.journeys or reply.cut_off):
+            self.on_journeys(reply)
         if reply.snapshot.floor != before.floor:
             passes.forget_all()
         elif before.epoch not in (0, reply.snapshot.epoch):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -46,8 +47,11 @@ class Document:
 
     def __post_init__(self) -> None:
         settings = self.code.changed({**self.automatic, **self.overrides})
-        object.__setattr__(self, "settings", settings)
         object.__setattr__(self, "overrides", {name: getattr(settings, name) for name in self.overrides})
+        if settings.stock is not None and self.automatic.get("capacity", math.inf) < settings.capacity:
+            # With a stock, each is a ceiling on one capacity, so an override lifts none of the others.
+            settings = settings.changed({"capacity": self.automatic["capacity"]})
+        object.__setattr__(self, "settings", settings)
         current = {
             name: it for name, it in self.translations.items() if translated(it) == getattr(self, name)
         }
@@ -89,7 +93,7 @@ class Document:
         return new
 
     def _for_the_log(self) -> dict[str, Any]:
-        values = {name: getattr(self.settings, name) for name in NAMES}
+        values = {**vars(self.settings), **self.overrides}  # an override, even if a lower ceiling holds
         values |= {name: getattr(self, name) for name in ("mode", "message", "closed_message")}
         for name, texts in self.translations.items():
             values[name] = " | ".join(f"{tag}: {text}" for tag, text in texts.items())
@@ -112,10 +116,15 @@ class Document:
     def under(self, room: "Document") -> "Document":
         """For the line of one key: what is set for its whole room holds, unless the line has its own.
 
-        Of two modes the stricter holds, so that closing a room closes all of it.
+        Of two modes the stricter holds, so that closing a room closes all of it. An adaptive
+        capacity replaces that of a line which started with one, and is a ceiling for any other.
         """
+        automatic, adaptive = dict(self.automatic), room.automatic.get("capacity")
+        if adaptive and ("capacity" in automatic or adaptive < self.code.capacity):
+            automatic["capacity"] = adaptive
         return dataclasses.replace(
             self,
+            automatic=automatic,
             overrides={**room.overrides, **self.overrides},
             mode=min(room.mode, self.mode, key=_STRICTEST_FIRST.index),
             message=self.message or room.message,

@@ -90,6 +90,8 @@ class Machine(State):
         self.limits = call.limits
         self._more = False
         self._just_lapsed: list[str] = []
+        self._journeys: list[int] = []
+        self._cut_off = 0
         self._measure(self.open(call, time))
         if call.memory.revision != self.revision or 0 < call.deadline < self.time:
             return self._reply(call, None)
@@ -187,7 +189,8 @@ class Machine(State):
         if reason == Reason.COMPLETED:
             self.totals["completed"] += 1
             self.taken += units if self.limits.supply < FOREVER else 0
-            self.totals["journey_time"] += self.now - (self.lapsed.score(id) or self.now)
+            self._journeys.append(self.now - (self.lapsed.score(id) or self.now))
+            self.totals["journey_time"] += self._journeys[-1]
         self.note(_ENDINGS.get(reason, Kind.EXPIRED), id, number=units if reason == Reason.COMPLETED else 0)
         self._finish(id, reason)
         return Gone(reason)
@@ -387,7 +390,9 @@ class Machine(State):
 
     def _lapse(self, id: str, lease: int) -> None:
         self.totals["lapsed"] += 1
-        self.totals["cut_off"] += lease_end(lease) > self.admitted[id] + self.limits.max_stay
+        if lease_end(lease) > self.admitted[id] + self.limits.max_stay:
+            self.totals["cut_off"] += 1
+            self._cut_off += 1
         self._just_lapsed.append(id)
         self.note(Kind.LAPSED, id)
         self._free(id, counts=ticket_came_back(lease) == 1, handed_back=False)
@@ -521,6 +526,7 @@ class Machine(State):
             more=int(self._more),
             born=self.born_stamp,
             taken=self.taken,
+            quiet_until=self.quiet_until,
         )
         return Reply(
             snapshot,
@@ -530,4 +536,6 @@ class Machine(State):
             [read_ending(member) for _, member in ended],
             self._just_lapsed,
             self.noted if call.listening else (),
+            self._journeys,
+            self._cut_off,
         )

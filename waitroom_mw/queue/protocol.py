@@ -288,6 +288,8 @@ class Snapshot(NamedTuple):
     """The stamp at which the store began to keep this line, or last lost it."""
     taken: int
     """Units that completions have taken from a supply. No reset and no loss of data gives them back."""
+    quiet_until: int
+    """The room's time at which the last rebuild ends or ended; 0 if there was none since the last reset."""
 
 
 class Reply(NamedTuple):
@@ -305,6 +307,10 @@ class Reply(NamedTuple):
     """Passes that this call found lapsed."""
     trail: Sequence[Entry] = ()
     """All that this call did, if its caller is listening."""
+    journeys: Sequence[int] = ()
+    """From admission to completion, for each visit that this call completed."""
+    cut_off: int = 0
+    """How many of `lapsed` were active until `max_stay`."""
 
 
 FEED = 500

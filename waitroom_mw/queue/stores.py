@@ -105,7 +105,7 @@ class RedisStore:
         text = await self._breaker.run(
             _SCRIPT, self._keys, request, self._backend.clock.script_time(), self._sweep, self._line_key
         )
-        snapshot, totals, results, document, ended, lapsed, trail = json.loads(text)
+        snapshot, totals, results, document, ended, lapsed, trail, journeys, cut_off = json.loads(text)
         return Reply(
             Snapshot(*snapshot),
             Totals(*totals),
@@ -114,6 +114,8 @@ class RedisStore:
             [read_ending(member) for member in ended],
             lapsed,
             () if trail is None else [Entry(*row) for row in trail],
+            journeys,
+            cut_off,
         )
 
     async def remove(self, revision: int) -> bool:

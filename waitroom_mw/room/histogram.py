@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
+from typing import Self
 
 
 class Histogram(Counter[int]):
@@ -10,6 +12,11 @@ class Histogram(Counter[int]):
     Values are rounded up to two significant digits. So it is exact up to 100, at most a tenth too high
     beyond that, and has no more than 90 entries for each power of ten.
     """
+
+    @classmethod
+    def load(cls, dumped: Mapping[str, int]) -> Self:
+        """Read one back from JSON, which has made text of its values."""
+        return cls({int(value): count for value, count in dumped.items()})
 
     def record(self, value: float) -> None:
         whole = max(0, math.ceil(value))
@@ -24,6 +31,9 @@ class Histogram(Counter[int]):
             if wanted <= 0:
                 return value
         return None
+
+    def mean(self) -> float:
+        return sum(value * count for value, count in self.items()) / max(1, self.total())
 
     def above(self, limit: int) -> int:
         """How many values were higher."""

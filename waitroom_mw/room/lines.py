@@ -31,7 +31,7 @@ from waitroom_mw.room.line import Line, checked_units
 from waitroom_mw.room.listeners import Listeners, events_in
 from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.options import RoomConfig
-from waitroom_mw.room.status import LineStatus, Status, VisitStatus
+from waitroom_mw.room.status import LineStatus, Status, VisitStatus, ceiling_of_lines
 from waitroom_mw.room.storage import Storage
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
@@ -57,7 +57,9 @@ class Lines:
         self._listeners, self._on_outage = listeners, on_outage
         self._record: Callable[[Entry], None] | None = None
         self.own = self._open("", start)
-        self._automatic = start.automatic
+        self._automatic = dict(start.automatic)
+        if config.capacity_by_key:  # each line keeps its own, for which the room's is only a ceiling
+            self._automatic.pop("capacity", None)
         self._presets: dict[str, dict[str, Any]] = {}
         self.by_key: Recent[str, Line] = Recent(MOST_LINES)
         self._directory = Directory(self.storage.table)
@@ -156,10 +158,7 @@ class Lines:
             capacities = {key: figures.capacity for key, figures in lines.items()}
             seen = Observation.of(tallies, capacities, sums.active, status.settings)
             status = dataclasses.replace(status, observation=seen)
-        if status.ceiling == "stock":  # each key has its own
-            status = dataclasses.replace(
-                status, ceiling="operator" if "capacity" in status.overrides else "code"
-            )
+        status = dataclasses.replace(status, ceiling=ceiling_of_lines(self.own.client.document, lines))
         return dataclasses.replace(
             status, **sums._asdict(), eta=None, left=None, completion_rate=rate, totals=totals, lines=lines
         )
@@ -307,10 +306,15 @@ class Lines:
     def _observe(self, line: Line) -> None:
         client = line.client
         client.exchange.journaled, client.exchange.listening = bool(self._record), bool(self._listeners)
+        client.on_journeys = functools.partial(self._note_journeys, line)
         if self._listeners:
             client.observer = functools.partial(self._tell_events, line)
         if self._listeners or self._record:
             client.on_refusal = functools.partial(self._tell_refusal, line)
+
+    def _note_journeys(self, line: Line, reply: Reply) -> None:
+        if (traffic := self.storage.traffic) and not line.settings.observe:
+            traffic.journeys.note(self.own.last_reset, line.settings.max_stay, reply.journeys, reply.cut_off)
 
     def _tell_refusal(self, line: Line, reason: str) -> None:
         self.record(Kind.TURNED_AWAY, line.id.key, 1, reason)
@@ -358,10 +362,10 @@ class Lines:
 
     async def _publish(self) -> None:
         """List what this worker has seen of its lines. While the store refuses that, it is left for later."""
-        writes, stamps = [], {}
+        writes, stamps, born = [], {}, self.own.client.view.snapshot.born
         for key, line in self.by_key.items():
             seen, before = line.client.view.snapshot, self._published.get(key, 0)
-            if seen.stamp > before:
+            if seen.stamp > before and seen.stamp >= born:  # or it is from before a loss of data
                 stamps[key] = seen.stamp
                 figures = LineStatus(seen.active, seen.waiting, seen.away, line.settings.capacity)
                 writes.append(self._directory.publish(key, figures, line.client.view.totals))

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from waitroom_mw.queue.settings import LONGEST_STAY, SHORTEST_STAY, Settings
+from waitroom_mw.queue.settings import Settings
 from waitroom_mw.room.histogram import Histogram
+from waitroom_mw.room.journeys import Journeys
 from waitroom_mw.runtime.signing import new_id
 
 
@@ -41,10 +42,7 @@ class Tally:
         if not text:
             return cls()
         parts = json.loads(text)
-        crowds, journeys = (
-            Histogram({int(value): count for value, count in parts[name].items()})
-            for name in ("crowds", "journeys")
-        )
+        crowds, journeys = Histogram.load(parts["crowds"]), Histogram.load(parts["journeys"])
         return cls(parts["capacity"], parts["peak"], parts["cookieless"], crowds, journeys)
 
 
@@ -66,7 +64,7 @@ class Observation:
     suggested_capacity: int | None
     """The least at which nobody would have waited. With `key`, that of the busiest line."""
     suggested_max_stay: int | None
-    """What 99% of the completed journeys fit into, within the limits of that setting."""
+    """What 99% of the completed journeys fit into, and at least their mean plus 30 s."""
     cookieless_requests: int
     """They count in no other figure, unless their cookie comes back."""
 
@@ -78,8 +76,6 @@ class Observation:
         total, lines = Tally(), {key: it for key, it in tallies.items() if it.crowds}
         for tally in tallies.values():
             total.merge(tally)
-        longest = total.journeys.percentile(99)
-        shortest_stay = max(SHORTEST_STAY, int(settings.idle_timeout[1]) + 1)
         return cls(
             inside=inside,
             peak=max(total.peak, inside),
@@ -88,9 +84,9 @@ class Observation:
             completed=total.journeys.total(),
             journey_p50=total.journeys.percentile(50),
             journey_p90=total.journeys.percentile(90),
-            journey_p99=longest,
+            journey_p99=total.journeys.percentile(99),
             suggested_capacity=max((it.peak for it in lines.values()), default=None),
-            suggested_max_stay=None if longest is None else min(LONGEST_STAY, max(shortest_stay, longest)),
+            suggested_max_stay=Journeys(total.journeys).advised_stay(settings) if total.journeys else None,
             cookieless_requests=total.cookieless,
         )
 

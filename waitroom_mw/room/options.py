@@ -70,7 +70,8 @@ class RoomConfig:
 
         values: dict[str, Any] = {name: value for name, value in given.items() if name in NAMES}
         self._capacity = _by_key(values["capacity"], lambda it: Settings(capacity=it).capacity)
-        if self.key and callable(self._capacity):
+        self.capacity_by_key = bool(self.key) and callable(self._capacity)
+        if self.capacity_by_key:
             values["capacity"] = 1  # each line has its own
         self.settings = Settings(**values)
         by_key = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from waitroom_mw.queue.client import LineClient
-from waitroom_mw.queue.document import Change, Phase
+from waitroom_mw.queue.document import Change, Document, Phase
 from waitroom_mw.queue.machine import poll_ttl
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.queue.settings import UNKNOWN, Settings
@@ -64,6 +64,10 @@ class Status:
     left: int | None = None
     """Units of the stock, with those that visitors inside may be about to buy. None without a stock."""
     taken: int = 0
+    rebuilding: bool = False
+    """True while nobody new is admitted, because the line is rebuilding itself after a loss of data."""
+    data_lost_at: float | None = None
+    """When the store last lost data, in seconds since the Unix epoch. None if it has not since a reset."""
     messages: Mapping[str, str] = field(default_factory=dict)
     """`message` by language. A plain one counts as English."""
 
@@ -88,6 +92,8 @@ class Status:
             ceiling=ceiling,
             left=line.left,
             taken=seen.taken,
+            rebuilding=seen.now < seen.quiet_until,
+            data_lost_at=seen.born / 1e6 if seen.quiet_until else None,
             waiting=seen.waiting,
             away=seen.away,
             eta=eta,
@@ -116,9 +122,21 @@ def _lowest_ceiling(line: LineClient) -> tuple[int, Ceiling]:
     left = 0 if settings.stock == UNKNOWN else line.left
     if left is not None and not settings.observe and (left < settings.capacity or line.phase == "everyone"):
         return left, "stock"
-    if "capacity" in document.overrides:
-        return settings.capacity, "operator"
-    return settings.capacity, "adaptive" if "capacity" in document.automatic else "code"
+    return settings.capacity, _set_by(document)
+
+
+def _set_by(document: Document) -> Ceiling:
+    if document.overrides.get("capacity") == document.settings.capacity:
+        return "operator"
+    return "adaptive" if "capacity" in document.automatic else "code"
+
+
+def ceiling_of_lines(room: Document, lines: Mapping[str, LineStatus]) -> Ceiling:
+    """What sets the capacities in a room with `key`. It is never the stock, since each key has its own."""
+    adaptive = room.automatic.get("capacity")
+    if _set_by(room) == "adaptive" and lines and all(it.capacity != adaptive for it in lines.values()):
+        return "code"
+    return _set_by(room)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,5 +47,5 @@ class Storage:
         return self._tables[name]
 
     def measure_traffic(self) -> Traffic:
-        self.traffic = self.traffic or Traffic(self.table("traffic"), self.table("silent-pages"))
+        self.traffic = self.traffic or Traffic(self.table, self.backend.clock)
         return self.traffic

@@ -6,11 +6,16 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.room.journeys import JourneyLog
+from waitroom_mw.room.unanswered import InFlight
+from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.table import FOR_GOOD, Table
 
 _STEPS = (1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 8)
 BOUNDS: tuple[float, ...] = tuple(round(step * 10**power, 6) for power in range(-3, 2) for step in _STEPS)
 """The upper ends of the latency buckets, in seconds. One more bucket holds the rest."""
+SLOW, FAILING = 2, 0.05
+"""The 95th percentile in seconds, and the share of 5xx, above which an app counts as in trouble."""
 UNSENT = 200_000
 SILENT_PAGES = 10
 
@@ -30,7 +35,14 @@ class Counts(Counter[str]):
         self.update(requests=len(ordered), microseconds=round(sum(ordered) * 1e6))
 
     def since(self, earlier: Mapping[str, int]) -> "Counts":
-        return Counts(self - Counter(earlier) if self["requests"] >= earlier.get("requests", 0) else self)
+        """Counts that have fallen were lost in between, and then nothing is known of the difference."""
+        return Counts(self - Counter(earlier) if self["requests"] >= earlier.get("requests", 0) else ())
+
+    def including(self, ages: Sequence[float]) -> "Counts":
+        """With unanswered requests of these sorted ages, as if each were answered now."""
+        counts = Counts(self)
+        counts.count_latencies(ages)
+        return counts
 
     def latency(self, share: float) -> float | None:
         """Seconds within which this share of the good answers started."""
@@ -43,12 +55,14 @@ class Counts(Counter[str]):
 
 
 class Traffic:
-    def __init__(self, counts: Table, pages: Table) -> None:
+    def __init__(self, table: Callable[[str], Table], clock: Clock) -> None:
+        self.in_flight = InFlight(table("in-flight"), clock)
+        self.journeys = JourneyLog(table("journeys"))
         self.latencies: deque[float] = deque(maxlen=UNSENT)
         self.errors = self.pages = self.heartbeats = 0
         self.consumers: list[Callable[[Sequence[float], int], None]] = []
         """Each is given this worker's sorted latencies and its errors, about once a second."""
-        self._counts, self._pages = counts, pages
+        self._counts, self._pages = table("traffic"), table("silent-pages")
         self._unsent = Counts()
         self._silent: dict[str, str] = {}
 
@@ -70,7 +84,8 @@ class Traffic:
         except StoreUnavailableError:
             self._unsent.update(sending)
             raise
-        await asyncio.gather(*(self._pages.put(path, why, 600) for path, why in silent.items()))
+        pages = (self._pages.put(path, why, 600) for path, why in silent.items())
+        await asyncio.gather(self.in_flight.report(), self.journeys.save(), *pages)
 
     async def counts(self) -> Counts:
         """Since the store was last empty."""

@@ -176,6 +176,7 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
             return forward(message)
         status = message.get("status", 101)
         if traffic:
+            del traffic.in_flight.since[admit]
             if status < 500:
                 traffic.latencies.append(client.clock.monotonic() - started)
             else:
@@ -206,6 +207,8 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
 
     if holder:
         client.passes.engaged[admit] = holder
+        if traffic:
+            traffic.in_flight.since[admit] = started
     try:
         await app(visitor.scope, visitor.receive, send_admitted)
     except Exception:
@@ -213,6 +216,9 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
             traffic.errors += 1
         raise
     finally:
+        if traffic:
+            del traffic.in_flight.since[admit]
+            traffic = None
         visitor.let_go()
         if holder:
             del client.passes.engaged[admit]

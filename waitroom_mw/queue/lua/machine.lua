@@ -9,6 +9,7 @@ local RECENT, MILLION, ENDED_FOR, ENDED_MOST = 50, 1000000, 3600000000, 100000
 local AFTER_HOLD, UNLIMITED, FOREVER, LAST_FEW, SWEEP = 120000, 100000000, 2 ^ 52, 10, tonumber(ARGV[3])
 local LISTED, ENDINGS = 10, {[COMPLETED] = HAS_COMPLETED, [LEFT] = HAS_LEFT, [REMOVED] = WAS_REMOVED}
 
+local journeys, cut_off = {}, 0
 local more, just_lapsed, asleep = 0, {}, redis_call('ZCARD', ASLEEP)
 
 local function score(key, id) return tonumber(redis_call('ZSCORE', key, id)) end
@@ -97,7 +98,10 @@ end
 local function lapse(id, lease)
   local first = first_admission(id)
   add('lapsed', 1)
-  if lease_end(lease) > first + limits.max_stay then add('cut_off', 1) end
+  if lease_end(lease) > first + limits.max_stay then
+    add('cut_off', 1)
+    cut_off = cut_off + 1
+  end
   just_lapsed[#just_lapsed + 1] = cjson.encode(id)
   note(HAS_LAPSED, id)
   free(id, first, ticket_came_back(lease) == 1, false)
@@ -285,7 +289,9 @@ local function end_visit(id, reason, units)
   if reason == COMPLETED then
     add('completed', 1)
     if limits.supply < FOREVER then add('taken', units) end
-    add('journey_time', state.now - score(LAPSED, id))
+    local journey = state.now - score(LAPSED, id)
+    add('journey_time', journey)
+    journeys[#journeys + 1] = format('%d', journey)
   end
   note(ENDINGS[reason] or HAS_EXPIRED, id, 0, 0, reason == COMPLETED and units)
   finish(id, reason)
@@ -425,10 +431,11 @@ local function reply(results)
   local away = count_overdue()
   local head = redis_call('ZRANGE', PRESENT, '(0', '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
   local snapshot = format(
-    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
+    '[%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d]',
     state.epoch, state.stamp, state.floor, state.revision, state.time, state.now,
     state.active, state.places - away, away + asleep, head or state.stamp + 1,
-    idle_timeout(), state.completed > 0 and state.completion or -1, more, state.born_stamp, state.taken
+    idle_timeout(), state.completed > 0 and state.completion or -1, more, state.born_stamp, state.taken,
+    state.quiet_until
   )
   local totals, ended = {}, {}
   for i, name in ipairs(TOTALS) do totals[i] = format('%d', state[name]) end
@@ -441,6 +448,7 @@ local function reply(results)
   return list({
     snapshot, list(totals), results and list(results) or 'null', cjson.encode(document),
     list(ended), list(just_lapsed), listening and list(trail.entries) or 'null',
+    list(journeys), format('%d', cut_off),
   })
 end
 
