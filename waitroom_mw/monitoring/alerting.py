@@ -96,7 +96,7 @@ class Alerts(Feature):
             "Open incidents": len(incidents),
             "Dropped points": evaluator.dropped + self._collector.overflowed,
         }
-        warnings = [f"{it.describe()}, since {options.iso(int(it.at))[11:]}" for it in incidents[:SHOWN]]
+        warnings = [f"{it.describe()} at {options.iso(int(it.at))[11:]}" for it in incidents[:SHOWN]]
         past = [f"Closed at {options.iso(int(it.at))}: {it.describe()}" for it in closed[:SHOWN]]
         return Panel("Alerts", facts, warnings, urgent=True, past=past)
 
