@@ -19,6 +19,7 @@ from waitroom_mw.web.callback import Callback
 from waitroom_mw.web.destination import Destination
 from waitroom_mw.web.guard import Endpoint, Hooks, Proceed
 from waitroom_mw.web.paths import Match
+from waitroom_mw.web.preview import Preview
 from waitroom_mw.web.request import SAFE_METHODS, Request, Visitor, local_url
 from waitroom_mw.web.router import Router
 from waitroom_mw.web.site import Site
@@ -81,7 +82,7 @@ class Host:
     ) -> None:
         self.rooms, self.features, self.backend = rooms, features, backend
         self.secrets, self.namespace, self.url_prefix = site.secrets, site.namespace, site.url_prefix
-        self._router = router
+        self._router, self._preview = router, Preview(rooms, router)
 
     async def check(self, visitor: Visitor) -> Answer:
         """Poll for the visitor, which admits them on their turn. A prefetch only looks."""
@@ -117,6 +118,14 @@ class Host:
     async def line_named(self, name: str) -> Line | None:
         """The line `{room}.{key}`, if the app or some worker knows that key."""
         return await self._router.line_named(name)
+
+    def languages(self, room: str) -> list[str]:
+        """The tags of the languages that a room's pages have."""
+        return sorted(self._router.pages[room].languages.texts)
+
+    def preview(self, path: str, request: Request, base: str) -> Response:
+        """Serve the preview of the rooms' pages. `path` is what follows the address `base`."""
+        return self._preview.serve(path, request, base)
 
     def reword(self, room: Room, text: str, instead: str) -> None:
         """Have a room's pages use one of their texts in place of another."""
@@ -194,6 +203,10 @@ class Feature:
     def page_html(self, answer: Mapping[str, Any], language: str, base_url: str) -> str:
         """Return HTML to add to the wait page. It is not escaped."""
         return ""
+
+    def sample_notices(self, language: str) -> Mapping[str, Notice]:
+        """Return a sample of each of its own pages, by name, for the preview."""
+        return {}
 
     # Addresses and the dashboard
 

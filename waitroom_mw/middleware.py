@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Sequence
 from secrets import token_urlsafe
 from typing import Any, Unpack
 
+from starlette.applications import Starlette
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from waitroom_mw.errors import ConfigError
@@ -156,6 +157,8 @@ class WaitingRoomMiddleware:
             route = found
 
         visitor = Visitor(scope, receive, root, route.guard.visitor_parts)
+        if language_option := route.guard.page.language_option:
+            send = await language_option.apply(route.endpoint, visitor, send)
         decision = await decide(route, visitor)
         if tracing.SDK in sys.modules:
             tracing.annotate_span(decision, visitor)
@@ -194,6 +197,21 @@ class WaitingRoomMiddleware:
         for line in (line for lines in self._lines for line in lines):
             await line.client.close()
         await self.backend.close()
+
+
+def find_middleware(app: object) -> WaitingRoomMiddleware:
+    """Find it in an app that has it, or that wraps it."""
+    while not isinstance(app, WaitingRoomMiddleware):
+        if isinstance(app, Starlette):
+            app.middleware_stack = app.middleware_stack or app.build_middleware_stack()
+            app = app.middleware_stack
+        elif (inner := getattr(app, "app", None)) is not None and not hasattr(app, "routes"):
+            app = inner
+        else:
+            raise ConfigError("app has no WaitingRoomMiddleware: pass the app that has it, or the middleware")
+    if app.error:
+        raise app.error
+    return app
 
 
 def _enabled(given: bool | None) -> bool:

@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from anyio.from_thread import start_blocking_portal
-from starlette.applications import Starlette
 
 from waitroom_mw.errors import ConfigError
-from waitroom_mw.middleware import WaitingRoomMiddleware
+from waitroom_mw.middleware import find_middleware
 from waitroom_mw.queue.ids import LineId
 from waitroom_mw.queue.protocol import Ask, End, Extend, Intent, Reason
 from waitroom_mw.room import Status
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.clock import ManualClock
 from waitroom_mw.runtime.options import Duration
+from waitroom_mw.runtime.translations import Translations
 
 __all__ = ["ManualClock", "RoomTester"]
 
@@ -28,7 +28,7 @@ class RoomTester:
     """
 
     def __init__(self, app: object, room: str | None = None) -> None:
-        self.middleware = middleware = _find_middleware(app)
+        self.middleware = middleware = find_middleware(app)
         id = LineId.parse(room or next(iter(middleware.rooms)))
         whole = middleware.rooms[options.one_of("room", id.room, middleware.rooms)]
         self._line = whole[id.key] if id.key else whole.line
@@ -79,6 +79,22 @@ class RoomTester:
         """Go back to the code's settings."""
         _run(self.room.revert)
 
+    def pause(self) -> None:
+        """Admit nobody new."""
+        _run(self.room.pause)
+
+    def resume(self) -> None:
+        """Undo `pause` or `close`."""
+        _run(self.room.resume)
+
+    def close(self, message: str | Translations | None = None) -> None:
+        """Turn everyone away but those inside."""
+        _run(lambda: self.room.close(message))
+
+    def announce(self, message: str | Translations | None) -> None:
+        """Show a message to those who wait. None takes it down."""
+        _run(lambda: self.room.announce(message))
+
     def reset(self) -> None:
         """End every place and every pass."""
         self._strangers = []
@@ -91,17 +107,3 @@ class RoomTester:
 def _run(work: Callable[[], Awaitable[T]]) -> T:
     with start_blocking_portal() as portal:
         return portal.call(work)
-
-
-def _find_middleware(app: object) -> WaitingRoomMiddleware:
-    while not isinstance(app, WaitingRoomMiddleware):
-        if isinstance(app, Starlette):
-            app.middleware_stack = app.middleware_stack or app.build_middleware_stack()
-            app = app.middleware_stack
-        elif (inner := getattr(app, "app", None)) is not None and not hasattr(app, "routes"):
-            app = inner
-        else:
-            raise ConfigError("app has no WaitingRoomMiddleware: pass the app that has it, or the middleware")
-    if app.error:
-        raise app.error
-    return app

@@ -168,3 +168,11 @@ def test_without_javascript_the_page_reloads_when_the_poll_is_due(site, new_page
     ttl = json.loads(page.locator("#waitroom-data").text_content())["answer"]["ttl"]
     assert ttl > 300
     assert page.locator("meta[http-equiv=refresh]").get_attribute("content").startswith(f"{round(ttl)};")
+
+
+def test_a_message_on_the_board_is_shown_in_the_language_that_the_app_chose(sleeper):
+    it = sleeper(language="pt")
+    it.room.announce({"en": "Late", "de": "Später", "pt-BR": "Atraso"})
+    it.look()
+    it.shows("message", "Atraso")
+    assert not it.polls

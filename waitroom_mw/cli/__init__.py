@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from waitroom_mw.cli import doctor, inviting, planning, replay, reporting, serving, steering
+from waitroom_mw.cli import doctor, inviting, planning, preview, replay, reporting, serving, steering
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 
 # Before 8.2, click prints the help itself and has no such error.
@@ -23,6 +23,7 @@ for command in (
     planning.loadtest,
     doctor.doctor,
     inviting.invite,
+    preview.preview,
     replay.alerts,
     reporting.report,
     serving.serve,

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from waitroom_mw.display.languages import Languages
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.feature import Answer, Arrival, Endpoint, Feature, Host, Panel, Proceed, Ticket
+from waitroom_mw.feature import Answer, Arrival, Endpoint, Feature, Host, Notice, Panel, Proceed, Ticket
 from waitroom_mw.mail import addresses
 from waitroom_mw.mail.letters import Letters
 from waitroom_mw.mail.links import Links
@@ -94,7 +94,12 @@ class Mail(Feature):
         return {"notify": True} if is_offered(line, eta) else {}
 
     def page_html(self, answer: Mapping[str, Any], language: str, base_url: str) -> str:
+        if "preview" in answer:
+            return self._pages.sample_offer(language) if "notify" in answer else ""
         return self._pages.fragment("notify" in answer, language, base_url)
+
+    def sample_notices(self, language: str) -> Mapping[str, Notice]:
+        return self._pages.sample_notices(language)
 
     def expected_back(self, line: Line, position: int) -> int:
         absent = self._absent.get(line.name)

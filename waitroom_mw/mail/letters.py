@@ -17,6 +17,7 @@ from waitroom_mw.display.templating import environment
 from waitroom_mw.mail.links import Link, Links
 from waitroom_mw.mail.registry import KEPT, LEAD, Kind, Registration
 from waitroom_mw.runtime import options
+from waitroom_mw.runtime.translations import Translations, preferences, translated
 
 # Not every server takes 8-bit bodies, and a link in a header works only if it is left unfolded.
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
@@ -35,7 +36,7 @@ class Letters:
                 os.listdir(os.path.expanduser(folder))
             sample = Registration("", "", 0, 0, "", DEFAULT, "/", "", 0, 0)
             for kind in get_args(Kind):  # finds mistakes, and reads every file
-                self.write(kind, sample, LEAD, line="sample", title="", retention=0)
+                self.write(kind, sample, LEAD, line="sample", titles={}, retention=0)
         except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
             fix = f"use a folder of Jinja files that render ({type(error).__name__}: {error})"
             raise options.bad("templates", folder, fix) from error
@@ -47,10 +48,16 @@ class Letters:
         seconds_left: int | None,
         *,
         line: str,
-        title: str | None,
+        titles: Translations,
         retention: float,
+        link_language: bool = False,
     ) -> EmailMessage:
-        """`seconds_left` is the time from the reminder to the turn, if that is known."""
+        """`seconds_left` is the time from the reminder to the turn, if that is known.
+
+        With `link_language` the links name the mail's language, since the app chose it and not the browser.
+        """
+        title = translated(titles, preferences(to.language.encode()))
+        named = to.language if link_language else None
         texts = self._languages.texts
         figures = {
             "{lead}": round((seconds_left or 0) / 60),
@@ -62,13 +69,13 @@ class Letters:
             text["reminder"] = text["reminder_now" if seconds_left == 0 else "reminder_soon"]
         for blank, value in figures.items():
             text = {name: each.replace(blank, str(value)) for name, each in text.items()}
-        cancel_url = self._links.url(line, "cancel", Link(to.visit_id, to.serial))
+        cancel_url = self._links.url(line, "cancel", Link(to.visit_id, to.serial), named)
         values = {
             "text": text,
-            "lang": to.language,
+            "lang": self._languages.declared(to.language),
             "title": title,
             "room": line,
-            "resume_url": self._links.url(line, "resume", Link(to.visit_id, to.next)),
+            "resume_url": self._links.url(line, "resume", Link(to.visit_id, to.next), named),
             "cancel_url": cancel_url,
         }
         subject = text[f"{kind}_subject"]

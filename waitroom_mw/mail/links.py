@@ -19,9 +19,9 @@ class Links:
         self._base = base_url + host.url_prefix
         self._signer = Signer(host.secrets, host.namespace, "mail")
 
-    def url(self, line: str, endpoint: str, link: Link) -> str:
+    def url(self, line: str, endpoint: str, link: Link, language: str | None = None) -> str:
         token = self._signer.pack([line, endpoint, *link])
-        return f"{self._base}/{line}/{endpoint}?token={token}"
+        return f"{self._base}/{line}/{endpoint}?token={token}" + (f"&language={language}" if language else "")
 
     def read(self, line: str, endpoint: str, request: Request) -> Link | None:
         found = self._signer.unpack(request.query("token"))

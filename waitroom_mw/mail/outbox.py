@@ -63,7 +63,13 @@ class Outbox:
                 seconds_left = await self._watcher.seconds_left(it)
                 await registry.orders.put(it.visit_id, str(it.order), KEPT)
             mail = self._letters.write(
-                kind, it, seconds_left, line=line.name, title=line.title, retention=retention
+                kind,
+                it,
+                seconds_left,
+                line=line.name,
+                titles=line.titles,
+                retention=retention,
+                link_language=bool(line.config.given.get("language")),
             )
             failure = await self._smtp.send(mail, self._letters.sender.addr_spec, it.address)
             await self._record(it, kind, failure, retention)

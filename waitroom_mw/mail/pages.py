@@ -40,9 +40,28 @@ class Pages:
 
     def _fragment(self, offered: bool, language: str, base_url: str) -> str:
         """Until mail is offered there is only the script, which then fetches the form."""
-        text = self._languages.text({b"accept-language": language.encode()})
+        text = self._text_in(language)
         form = self._form.render(text=text, base_url=base_url, inline=True) if offered else ""
         return form + str(Markup('<script src="{}{}" defer></script>').format(base_url, SCRIPT.url))
+
+    def sample_offer(self, language: str) -> str:
+        return self._form.render(text=self._text_in(language), inline=True, preview=True)
+
+    def sample_notices(self, language: str) -> dict[str, Notice]:
+        text = self._text_in(language)
+        form = Markup(self._form.render(text=text))
+        return {
+            "mail-form": Notice(text["heading"], text["offer"], text["back"], "#", link=True, html=form),
+            "mail-registered": Notice(text["heading"], text["registered"], text["back"], "#", link=True),
+            "mail-cancel": _notice(text, "cancel", text["cancel_button"]),
+            **{
+                f"mail-{it}": _notice(text, it)
+                for it in ("cancelled", "over", "damaged", "elsewhere", "expired")
+            },
+        }
+
+    def _text_in(self, language: str) -> Mapping[str, str]:
+        return self._languages.text({b"accept-language": language.encode()})
 
     def _text(self, visitor: Visitor) -> Mapping[str, str]:
         return self._languages.text(visitor.headers)

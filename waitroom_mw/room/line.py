@@ -33,7 +33,7 @@ from waitroom_mw.room.status import Status, VisitStatus
 from waitroom_mw.room.storage import Storage
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.signing import new_id
-from waitroom_mw.runtime.translations import Translations, by_language
+from waitroom_mw.runtime.translations import Translations, by_language, translated
 
 LONGEST_MESSAGE = 500
 MOST_UNITS = 1_000_000
@@ -44,7 +44,8 @@ class Line:
 
     def __init__(self, id: LineId, config: RoomConfig, storage: Storage, client: LineClient) -> None:
         self.id, self.name = id, str(id)
-        self.title = config.title_of(id.key)
+        self.titles = config.titles_of(id.key)
+        self.title = translated(self.titles)
         self.config, self.storage, self.client = config, storage, client
         self.table = storage.table
         """Rows that expire, by the name of their table. All the lines of a room share each table."""

@@ -13,13 +13,17 @@ from waitroom_mw.queue.settings import NAMES, Settings
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.options import Duration
 from waitroom_mw.runtime.prefixes import prefixes
+from waitroom_mw.runtime.translations import Translations, by_language, tag_of
 
 logger = logging.getLogger("waitroom_mw")
 
 Bypass: TypeAlias = Callable[[HTTPConnection], bool | Awaitable[bool]]
 Key: TypeAlias = Callable[[dict[str, str]], str | int | Awaitable[str | int | None] | None]
+Language: TypeAlias = Callable[[HTTPConnection], str | Awaitable[str | None] | None]
 Listener: TypeAlias = Callable[[Any], object]
 
+ANY_KEY = "*"
+_LOGO = r"/(?!/)\S*|data:image/\S+|(https?://[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*(?::\d{1,5})?)/\S+"
 _ANCESTOR = r"'self'|https?://(?:(?:\*\.)?[a-z0-9-]+(?:\.[a-z0-9-]+)*)(?::(?:\d{1,5}|\*))?"
 
 
@@ -46,7 +50,8 @@ class RoomOptions(TypedDict, total=False):
     observe: bool
 
     template: str | os.PathLike[str] | None
-    title: str | Mapping[Any, str] | Callable[[str], str] | None
+    title: str | Mapping[Any, str | Translations] | Callable[[str], str | Translations] | None
+    language: Language | str | None
     logo: str | None
     color: str | None
     frame_ancestors: Sequence[str]
@@ -79,14 +84,12 @@ class RoomConfig:
         ]
         self.named_keys = [str(key) for mapping in by_key for key in mapping]
 
-        self._title = _by_key(given.get("title"), _title)
-        if callable(self._title) and not self.key:
-            raise options.bad(
-                "title", given["title"], "use a string: only a room with key has a title for each key"
-            )
+        self._titles = _titles_by_key(given.get("title"), keyed=bool(self.key))
         self.logo = _matching(
-            "logo", given.get("logo"), r"/(?!/)\S*|data:image/\S+", "use a path on this site, or a data: URL"
+            "logo", given.get("logo"), _LOGO, "use a path on this site, an https:// URL or a data: URL"
         )
+        self.logo_origin = found[1] if (found := re.fullmatch(_LOGO, self.logo or "")) else None
+        """Where the logo is, if that is another host."""
         self.color = _matching(
             "color",
             given.get("color"),
@@ -103,13 +106,13 @@ class RoomConfig:
             raise options.bad("key", key, "capacity has no entry for it")
         return capacity
 
-    def title_of(self, key: str) -> str | None:
+    def titles_of(self, key: str) -> Translations:
         """A function that fails costs the line its title, and nobody their place."""
         try:
-            return _title((self._title(key) if key else None) if callable(self._title) else self._title)
+            return _titles(self._titles(key))
         except Exception:
             logger.exception("The title of %s.%s failed, so its pages have none", self.name, key)
-            return None
+            return {}
 
 
 def _check(name: object, given: RoomOptions) -> None:
@@ -124,6 +127,9 @@ def _check(name: object, given: RoomOptions) -> None:
     options.function("bypass", given.get("bypass"), "takes the request and returns a bool")
     options.function("key", given.get("key"), "takes the path's parameters and returns a key or None")
     options.function("on_event", given.get("on_event"), "takes an event")
+    language = given.get("language")
+    if not (language is None or callable(language) or tag_of(language)):
+        raise options.bad("language", language, 'use a tag such as "de", or a function that returns one')
 
 
 def _by_key(value: object, checked: Callable[[Any], object]) -> Any:
@@ -133,8 +139,20 @@ def _by_key(value: object, checked: Callable[[Any], object]) -> Any:
     return value if callable(value) else checked(value)
 
 
-def _title(value: object) -> str | None:
-    return _matching("title", value, r"(?s).+", "use the name of the shop or the sale")
+def _titles_by_key(given: Any, keyed: bool) -> Callable[[str], object]:
+    """With `key`, a mapping is by key, and its values may be by language. Without, it is by language."""
+    if callable(given):
+        if not keyed:
+            raise options.bad("title", given, "use a string: only a room with key has a title for each key")
+        return lambda key: given(key) if key else None
+    by_key = given if keyed and isinstance(given, Mapping) else {ANY_KEY: given}
+    titles = {str(key): _titles(each) for key, each in by_key.items()}
+    return lambda key: titles.get(key) or titles.get(ANY_KEY)
+
+
+def _titles(value: object) -> Translations:
+    fix = "use the name of the shop or the sale"
+    return by_language("title", value, lambda each: _matching("title", each, r"(?s).+", fix))
 
 
 def _frame_ancestors(given: object) -> str:

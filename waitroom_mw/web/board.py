@@ -6,6 +6,7 @@ from typing import Any
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.room import Line
+from waitroom_mw.runtime.translations import stand_ins, translated
 from waitroom_mw.web.values import JSON, Response, to_json
 
 _HEADERS = [JSON, (b"cache-control", b"public, max-age=2"), (b"access-control-allow-origin", b"*")]
@@ -15,6 +16,8 @@ def board_of(line: Line) -> dict[str, Any]:
     client, seen = line.client, line.client.view.snapshot
     phase, document, budget = client.phase, client.document, client.exchange.polls_allowed
     flow = client.view.estimator.outflow if phase == "open" and not client.offline else None
+    texts = document.shown(phase)
+    messages = {wish: texts[tag] for wish, tag in stand_ins(texts).items()} if len(texts) > 1 else {}
     return {
         "room": line.name,
         "status": phase,
@@ -22,7 +25,8 @@ def board_of(line: Line) -> dict[str, Any]:
         "passed": client.view.totals.admitted,
         "flow": flow and round(flow, 3),
         "waiting": seen.waiting,
-        "message": document.closed_message if phase == "closed" else document.message,
+        "message": translated(texts),
+        **({"messages": messages} if messages else {}),
         "opens_at": client.settings.opens_at,
         "spread": round(pacing.round_time(seen.waiting, budget), 1),
         "ttl": pacing.board_ttl(seen.waiting, budget, line.config.board_cached),

@@ -38,6 +38,7 @@ class Hooks:
     expected_back: Sequence[Callable[[Line, int], int]]
     wait_fields: Sequence[Callable[[Line, int | None], Mapping[str, Any]]]
     page_html: Sequence[Callable[[Mapping[str, Any], str, str], str]]
+    sample_notices: Sequence[Callable[[str], Mapping[str, Notice]]]
 
 
 class Guard:

@@ -19,6 +19,7 @@ from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.assets import ASSETS
 from waitroom_mw.web.destination import Destination
+from waitroom_mw.web.language import LanguageOption
 from waitroom_mw.web.prerendered import Prerendered
 from waitroom_mw.web.request import Request, Visitor
 from waitroom_mw.web.values import NO_STORE, Notice, Response, to_json
@@ -32,8 +33,8 @@ _BLANKS = (
 SHAPES = 256
 POLICY = (
     "default-src 'none'; script-src 'self' 'nonce-{nonce}'; style-src 'self' 'nonce-{nonce}'; "
-    "img-src 'self' data:; font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors "
+    "img-src 'self' data:{logo_origin}; font-src 'self'; connect-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors "
 )
 _IN_LINE = ("wait", "early")
 
@@ -41,7 +42,7 @@ _IN_LINE = ("wait", "early")
 class _Shape(NamedTuple):
     """What our template decides by."""
 
-    lang: str
+    language: str
     state: str
     reason: str | None
     has_message: bool
@@ -59,8 +60,10 @@ class Page:
 
     def __init__(self, room: RoomConfig) -> None:
         self.languages = Languages("waitroom_mw.web", room.given.get("messages"))
-        self._title = room.title_of("")
-        self._policy = (POLICY + room.frame_ancestors).encode()
+        self.language_option = LanguageOption(room) if room.given.get("language") else None
+        self._titles = room.titles_of("")
+        policy = POLICY.replace("{logo_origin}", f" {room.logo_origin}" if room.logo_origin else "")
+        self._policy = (policy + room.frame_ancestors).encode()
         self._look = {
             "color": room.color,
             "logo": room.logo,
@@ -74,7 +77,7 @@ class Page:
             self._prerendered = None if source else functools.lru_cache(SHAPES)(self._prerender)
             sample = {"status": "wait", "room": "", "position": 1, "waiting": 1, "eta": None, "ttl": 1}
             sample["reference"] = "K7M2-9QXA"
-            self._render(
+            self.render(
                 sample, Destination("/"), 0, DEFAULT, "/", None, ""
             )  # finds mistakes, and reads every file
         except (jinja2.TemplateError, OSError, UnicodeError, TypeError) as error:
@@ -93,16 +96,16 @@ class Page:
         """The page for an answer, which comes without its ticket since the cookie is HttpOnly."""
         language, base_url = self.languages.choose(visitor.headers), visitor.endpoint_url("")
         fragments = "".join([page_html(answer, language, base_url) for page_html in extras])
-        return self._render(answer, destination, order, language, base_url, visitor.line.title, fragments)
+        title = visitor.in_own_language(visitor.line.titles)
+        return self.render(answer, destination, order, language, base_url, title, fragments)
 
     def notice(self, notice: Notice, visitor: Visitor) -> Response:
         reference = reference_of(visitor.ticket.id) if visitor.ticket else ""
-        return self._render_notice(
-            self._notice,
+        return self.render_notice(
             notice,
-            visitor,
+            self.languages.choose(visitor.headers),
             reference,
-            title=visitor.line.title,
+            title=visitor.in_own_language(visitor.line.titles),
             base_url=visitor.endpoint_url(""),
         )
 
@@ -117,7 +120,8 @@ class Page:
             link=True,
             status=404,
         )
-        return self._render_notice(self._not_found, notice, request, "", title=self._title, css=css)
+        language, title = self.languages.choose(request.headers), request.in_own_language(self._titles)
+        return self.render_notice(notice, language, "", self._not_found, title=title, css=css)
 
     def reword(self, name: str, instead: str) -> None:
         """Use one text in place of another, for a feature under which the first would mislead."""
@@ -126,7 +130,7 @@ class Page:
         if self._prerendered:
             self._prerendered.cache_clear()
 
-    def _render(
+    def render(
         self,
         answer: Mapping[str, Any],
         destination: Destination,
@@ -135,7 +139,9 @@ class Page:
         base_url: str,
         title: str | None,
         fragments: str,
+        preview: Mapping[str, Any] | None = None,
     ) -> tuple[bytes, list[Header]]:
+        """With `preview` the page stands still, and shows those values in place of running its scripts."""
         state, position, nonce = _state(answer, destination), answer.get("position"), token_hex(12)
         text, (query, for_script) = self.languages.texts[language], _forms_of(destination)
         has = "message" in answer, "login_url" in answer, "reference" in answer, bool(answer.get("left"))
@@ -167,28 +173,37 @@ class Page:
         data = to_json({"answer": answer, "state": state, "destination": for_script, "order": order}).replace(
             "<", "\\u003c"
         )
-        if self._prerendered:
+        if self._prerendered and preview is None:
             body = self._prerendered(shape).fill(blanks, data=data, fragments=fragments)
         else:
-            values = {"title": title, "data": Markup(data), "fragments": Markup(fragments)}
+            values: dict[str, Any] = {"title": title, "data": Markup(data), "fragments": Markup(fragments)}
+            if preview is not None:
+                values |= {"preview": True, "refresh": "", **preview}
             body = self._html(shape, **(blanks | values), answer=answer).encode()
         return body, self._headers(language, nonce)
 
     def _html(self, shape: _Shape, **values: object) -> str:
-        text = self.languages.texts[shape.lang]
+        text = self.languages.texts[shape.language]
         for_script = {name: each for name, each in text.items() if name.startswith(_SCRIPT_TEXTS)}
         values |= {"unsent": shape.form == "unsent", "text": text, "script_text": for_script}
+        values["lang"] = self.languages.declared(shape.language)
         return self._template.render(self._look, **shape._asdict(), **values)
 
     def _prerender(self, shape: _Shape) -> Prerendered:
         """Our own template only prints the blanks, so it can be rendered ahead. A user's may test them."""
         return Prerendered(functools.partial(self._html, shape), _BLANKS)
 
-    def _render_notice(
-        self, template: jinja2.Template, notice: Notice, request: Request, reference: str, **values: object
+    def render_notice(
+        self,
+        notice: Notice,
+        language: str,
+        reference: str,
+        template: jinja2.Template | None = None,
+        /,
+        **values: object,
     ) -> Response:
-        language, nonce = self.languages.choose(request.headers), token_hex(12)
-        values |= {"notice": notice, "lang": language, "text": self.languages.texts[language], "nonce": nonce}
+        template, nonce, lang = template or self._notice, token_hex(12), self.languages.declared(language)
+        values |= {"notice": notice, "lang": lang, "text": self.languages.texts[language], "nonce": nonce}
         values |= {"reference": reference, "has_reference": bool(reference)}
         headers = [*self._headers(language, nonce), NO_STORE, *notice.headers]
         return Response(notice.status, template.render(self._look, **values).encode(), headers)
@@ -196,7 +211,7 @@ class Page:
     def _headers(self, language: str, nonce: str) -> list[Header]:
         return [
             (b"content-type", b"text/html; charset=utf-8"),
-            (b"content-language", language.encode()),
+            (b"content-language", self.languages.declared(language).encode()),
             (b"content-security-policy", self._policy.replace(b"{nonce}", nonce.encode())),
             (b"referrer-policy", b"same-origin"),
             (b"x-content-type-options", b"nosniff"),
@@ -231,7 +246,7 @@ def _state(answer: Mapping[str, Any], destination: Destination) -> str:
     if destination.looping:
         return "cookies"
     if answer["status"] != "none":
-        return "refused" if "detail" in answer and answer["status"] != "closed" else str(answer["status"])
+        return str(answer["status"]) if answer.get("detail") in (None, "sold_out") else "refused"
     if destination.form == "repeated":
         return "completed"
     return "out" if "reason" in answer or destination.reason or destination.ticketless else "cookies"

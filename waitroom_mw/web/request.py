@@ -11,10 +11,11 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import anyio
 from starlette.types import Message, Receive, Scope
 
-from waitroom_mw.display.languages import Languages
+from waitroom_mw.display.languages import Languages, wishes
 from waitroom_mw.room import Line
 from waitroom_mw.runtime.cookies import request_headers
 from waitroom_mw.runtime.prefixes import covers
+from waitroom_mw.runtime.translations import Translations, translated
 from waitroom_mw.web import front_ends
 from waitroom_mw.web.site import Site
 from waitroom_mw.web.tickets import CACHED_LENGTH, HEADER, Tickets, read_cached
@@ -58,6 +59,10 @@ class Request:
     @property
     def sends_form(self) -> bool:
         return self.headers.get(b"content-type", b"").startswith(b"application/x-www-form-urlencoded")
+
+    def in_own_language(self, texts: Translations) -> str | None:
+        """The translation that suits the sender best."""
+        return translated(texts, wishes(self.headers)) if texts else None
 
     @property
     def client(self) -> str:

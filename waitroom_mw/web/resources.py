@@ -28,7 +28,7 @@ def _script_setup(visitor: Visitor) -> Response:
         "paths": [prefix.shape for prefix in room.paths],
         "exclude": [prefix.shape for prefix in room.exclude],
         "expiry_notice": room.expiry_notice,
-        "language": visitor.languages.choose(visitor.headers),
+        "language": visitor.languages.declared(visitor.languages.choose(visitor.headers)),
         "text": {
             name: it
             for name, it in visitor.text.items()
@@ -36,7 +36,8 @@ def _script_setup(visitor: Visitor) -> Response:
         },
     }
     # Every admitted page asks for it, so the browser keeps it for about a visit.
-    caching = [(b"cache-control", b"private, max-age=300"), (b"vary", b"Accept-Language, Origin")]
+    vary = b"Accept-Language, Origin" + (b", Cookie" if room.given.get("language") else b"")
+    caching = [(b"cache-control", b"private, max-age=300"), (b"vary", vary)]
     return Response(200, to_json(setup).encode(), [JSON, *caching], cors=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from starlette.responses import StreamingResponse
 from starlette.types import ASGIApp, Message, Send
 
+from waitroom_mw.display.languages import wishes
 from waitroom_mw.queue.ids import reference_of
 from waitroom_mw.queue.protocol import End, Extend, Reason
 from waitroom_mw.room import Line
@@ -83,10 +84,12 @@ def _members(answer: Answer, visitor: Visitor) -> dict[str, Any]:
     """The JSON of an answer, but for its ticket."""
     members = {"status": answer.status, "room": visitor.line.name, **answer.fields}
     if answer.status != "none":
-        members["ttl"], document = answer.ttl, visitor.line.client.document
-        message = document.closed_message if answer.status == "closed" else document.message
+        members["ttl"] = answer.ttl
+        message = visitor.in_own_language(visitor.line.client.document.shown(answer.status))
         if message and answer.status != "pass":
             members.setdefault("message", message)
+    if "board" in members and (languages := wishes(visitor.headers)):
+        members["languages"] = languages  # the board is the same for all, so its reader picks the message
     if answer.reason:
         members |= _FINER_REASONS.get(answer.reason) or {"reason": answer.reason}
     if answer.ticket:

@@ -48,7 +48,8 @@ class Router:
         """What features serve under `url_prefix`, by the first segment."""
         self.route_cached = functools.lru_cache(CACHED_PATHS)(self.route)
         """For a path of up to CACHED_LENGTH."""
-        self._site, self._rooms, self._hooks = site, rooms, functools.cache(hooks)
+        self.hooks = functools.cache(hooks)
+        self._site, self._rooms = site, rooms
         self._guards: Recent[LineId, Guard] = Recent(MOST_LINES + len(rooms))
         self._pacer, self._enabled = pacer, enabled
         self.health: Handler = functools.partial(serve_health, list(rooms.values()) if enabled else [])
@@ -103,7 +104,7 @@ class Router:
     def guard(self, line: Line) -> Guard:
         guard = self._guards.get(line.id)
         if guard is None or guard.line is not line:
-            guard = Guard(line, self._site, self.pages[line.id.room], self._hooks(line.id.room), self._pacer)
+            guard = Guard(line, self._site, self.pages[line.id.room], self.hooks(line.id.room), self._pacer)
         self._guards.put(line.id, guard)
         return guard
 
@@ -144,6 +145,8 @@ class Router:
     def _not_found(self, room: str) -> Handler:
         async def answer(request: Request) -> Response:
             page = self.pages.get(room) or next(iter(self.pages.values()))
+            if page.language_option:
+                await page.language_option.apply_to_endpoint(request)
             return page.not_found(request) if request.wants_html else Response.error(404, "no such room")
 
         return answer

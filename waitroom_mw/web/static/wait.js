@@ -181,7 +181,7 @@
     if (line.status === "early") countdown(performance.now() + line.opens_in * 1000);
     if (line.status === "wait") showPosition(line);
     if (line.status === "closed") showClosed(line);
-    show(line.detail && line.status !== "closed" ? "refused" : line.status);
+    show(line.detail && line.detail !== "sold_out" ? "refused" : line.status);
   }
 
   // Its countdown shows that the page is alive, even while the line stands still.

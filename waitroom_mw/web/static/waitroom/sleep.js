@@ -69,7 +69,7 @@ function createSleep(answer, { boardUrl, alarm, tell, poll }) {
       ...(answer.status === "early" && { opens_in: opensIn }),
       ...(board.detail && { detail: board.detail }),
       paused: board.status === "paused",
-      message: board.message,
+      message: answer.languages?.map((tag) => board.messages?.[tag]).find((it) => typeof it === "string") ?? board.message,
       ttl: pollAt - secondsNow(),
       estimated: true,
     };
