@@ -119,9 +119,9 @@ class Host:
         """The line `{room}.{key}`, if the app or some worker knows that key."""
         return await self._router.line_named(name)
 
-    def languages(self, room: str) -> list[str]:
-        """The tags of the languages that a room's pages have."""
-        return sorted(self._router.pages[room].languages.texts)
+    def languages(self, name: str) -> list[str]:
+        """The tags of the languages that the pages of a room or a line have."""
+        return sorted(self._router.pages[LineId.parse(name).room].languages.texts)
 
     def preview(self, path: str, request: Request, base: str) -> Response:
         """Serve the preview of the rooms' pages. `path` is what follows the address `base`."""

@@ -190,7 +190,7 @@ def test_messages_are_given_by_language(full_shop):
     for bad in ({"German!": "Hallo"}, {"de": "x" * 501}, {"de": 7}, {"de": "a", "DE": "b"}):
         assert shop.admin("POST", "announce", json={"message": bad}).status_code == 422
     assert message(visitor, "de") == DELAY["de"]
-    shop.run(shop.room.announce, DELAY["en"])
+    assert "Nothing changed" not in shop.admin("POST", "announce", json={"message": DELAY["en"]}).text
     assert message(visitor, "de") == DELAY["en"]
 
 

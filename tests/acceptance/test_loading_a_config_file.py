@@ -52,7 +52,7 @@ def test_a_file_as_people_save_it(load):
     }
     it = room.settings
     assert (it.capacity, it.max_stay, it.heartbeat, it.idle_timeout) == (1000, 600, None, (30, 120))
-    assert room.line.title == "2027"
+    assert room.config.titles_of("") == {"en": "2027"}
     with pytest.raises(ConfigError, match="not UTF-8"):
         load(text, "utf-16")
 

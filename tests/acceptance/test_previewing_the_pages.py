@@ -18,7 +18,9 @@ from waitroom_mw.testing import RoomTester
 
 def visible(page):
     """The text of a page, without its hidden elements."""
-    body = re.sub(r"(?s)<(section|p|form|a)\b[^>]* hidden>.*?</\1>|<noscript>.*?</noscript>", "", page.text)
+    body = re.sub(
+        r"(?s)<(section|p|form|a)\b[^>]* hidden>.*?</\1>|<(noscript|script)\b.*?</\2>", "", page.text
+    )
     return " ".join(unescape(re.sub("<.*?>", " ", body)).split())
 
 

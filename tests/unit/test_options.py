@@ -70,7 +70,7 @@ def test_durations_take_timedelta():
         ("bypass", "staff"),
         ("template", "missing.html"),
         ("color", "red; background: url(x)"),
-        ("logo", "https://cdn.example.com/logo.png"),
+        ("logo", "//cdn.example.com/logo.png"),
         ("logo", "/checkout/logo.png"),
         ("messages", {"de": "Hallo"}),
         ("store", "localhost:6379"),

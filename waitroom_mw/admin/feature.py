@@ -120,6 +120,8 @@ class Admin(Feature):
                 return await self._show(role, request)
             case "GET", ["metrics"]:
                 return await self._metrics(request)
+            case "GET", ["preview", *rest]:
+                return self.host.preview("/".join(rest), request, f"{self._base(request)}preview/")
             case "GET", ["api", "rooms"]:
                 return Response.json(
                     {"rooms": [(await self._read(room.line)).as_json() for room in self.rooms]}
@@ -226,7 +228,7 @@ class Admin(Feature):
     def _page(
         self, request: Request, status: int, name: str, headers: Sequence[Header] = (), **values: object
     ) -> Response:
-        body = self._dashboard.render(name, base=self._base(request), **values)
+        body = self._dashboard.render(name, base=self._base(request), languages=self.host.languages, **values)
         return Response(status, body, [*dashboard.HEADERS, *headers, *_CHALLENGE * (status == 401)])
 
     def _base(self, request: Request) -> str:

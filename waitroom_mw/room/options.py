@@ -82,7 +82,7 @@ class RoomConfig:
         by_key = [
             it for it in (given["capacity"], given.get("title")) if self.key and isinstance(it, Mapping)
         ]
-        self.named_keys = [str(key) for mapping in by_key for key in mapping]
+        self.named_keys = [str(key) for mapping in by_key for key in mapping if key != ANY_KEY]
 
         self._titles = _titles_by_key(given.get("title"), keyed=bool(self.key))
         self.logo = _matching(
