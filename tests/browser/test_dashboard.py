@@ -49,7 +49,10 @@ def test_an_operator_watches_and_steers_and_a_visitor_sees_it(site, new_page):
     expect(page.get_by_text("The app gave no proper answer (status 502).")).to_be_visible()
 
     page.get_by_label("Message").fill("<i>Ten</i> left")
+    page.get_by_text("in other languages").click()
+    page.get_by_label("In de").fill("Noch zehn")
     page.get_by_role("button", name="Post it").click()
+    expect(page.get_by_text("de: Noch zehn")).to_be_visible()  # among the changes
     expect(visitor.get_by_text("<i>Ten</i> left")).to_be_visible()
     page.get_by_role("button", name="Pause").click()
     expect(visitor.get_by_text("Paused for now")).to_be_visible()

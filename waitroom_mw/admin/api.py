@@ -87,5 +87,10 @@ def _following(lines: list[Line]) -> list[Line]:
 
 
 def _message(fields: Mapping[str, Any]) -> Any:
-    options.only(fields, ["message"], "field")
-    return fields.get("message")
+    """A text, or texts by language. A form gives those as `message.de` and so on, beside the English one."""
+    others = {name.partition(".")[2]: it for name, it in fields.items() if name.startswith("message.")}
+    options.only([name for name in fields if not name.startswith("message.")], ["message"], "field")
+    message = fields.get("message")
+    if message and "en" in others:
+        raise options.bad("message.en", others["en"], "the message itself is the English text: give only one")
+    return ({"en": message} if message else {}) | others if others else message

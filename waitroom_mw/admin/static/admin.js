@@ -99,7 +99,9 @@
     const path = pattern.replace(/{(\w+)}/, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
     const url = form.closest("[data-api]").dataset.api + path;
     // Only the settings that are given are sent, so that the others do not become overrides.
-    const inputs = [...form.querySelectorAll("input")].filter((input) => method !== "PATCH" || isGiven(input));
+    // Nor is an empty translation, which an older worker would refuse.
+    const isSent = (input) => (method === "PATCH" ? isGiven(input) : input.value || !input.lang);
+    const inputs = [...form.querySelectorAll("input")].filter(isSent);
     const body = method.startsWith("P") ? new URLSearchParams(inputs.map((it) => [it.name, it.value])) : null;
     const output = form.querySelector("output");
     // What an earlier action led to may no longer hold.
