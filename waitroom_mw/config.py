@@ -179,7 +179,7 @@ def _unquoted(key: str, text: str, kinds: Mapping[Any, Any]) -> object:
         return bool(typed.parse(word))
     if not word or not kinds.keys() & {int, float}:
         return text
-    value = typed.parse(text)
+    value = typed.parse(text, key)
     if timedelta not in kinds:
         return text if word[-1].isalpha() and value is not None else value  # "10m" is no capacity
     if isinstance(value, str):

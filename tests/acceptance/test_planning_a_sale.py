@@ -1,4 +1,5 @@
 import json
+import re
 
 import httpx2
 import pytest
@@ -57,11 +58,29 @@ def test_simulate_prints_a_table_or_json_and_writes_a_page(tmp_path):
         (["--give-up", "25"], "from 0 to 1"),
         (["--retention", "5"], "poll_interval"),
         (["--visitors", "1", "--html", "/no/such/folder/sale.html"], "/no/such/folder"),
+        (["--capacity", "200,400"], "one number or a list"),
+        (["--app-capacity", "200,400"], "one number or a list"),
+        (["--patience", "1,2,3"], "the shortest and the longest"),
         (["--capcity", "3"], "--capacity"),
     ],
 )
 def test_a_bad_option_is_one_line(arguments, cause):
     assert cause in fails("simulate", *arguments)
+
+
+def test_a_report_states_its_inputs_as_they_were_read_and_its_longest_line():
+    options = ("--visitors", 30, "--arrival", 0, "--capacity", 10, "--until", 2)
+    options += ("--app-capacity", "1,500,10m:1,000,900:125")
+    report = json.loads(succeeds("simulate", *options, "--json"))
+    assert report["inputs"]["scenario"]["app"]["capacity"] == [[0, 1500], [600, 1000], [900, 125]]
+    assert report["longest_line"] == 20
+    assert re.search(r"(?s)Longest line +20\n.*30 arrive.*capacity=10 ", succeeds("simulate", *options))
+
+
+def test_the_requests_that_an_overloaded_app_fails_are_errors():
+    options = ("--visitors", 100, "--arrival", 0, "--capacity", 100, "--until", 5)
+    assert "70 of the app's 100 requests (70.0%)" in succeeds("simulate", *options, "--app-capacity", 20)
+    assert re.search("Errors +not simulated", succeeds("simulate", *options))
 
 
 def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path):
@@ -78,6 +97,11 @@ def test_loadtest_sends_a_crowd_through_a_real_server_and_leaves_nobody_behind(s
 
         report = json.loads(succeeds(*crowd, "--visitors", 10, "--stay", 600, "--duration", 1))
         assert (report["admitted"], report["time_to_drain"], report["slot_use"]) == (4, None, 1)
+        assert (report["longest_line"], report["app_requests"], report["app_errors"]) == (6, 4, 0)
+
+        silent = ("--visitors", 10, "--stay", 0.1, "--complete", 0, "--duration", 1)
+        report = json.loads(succeeds(*crowd, *silent))
+        assert (report["admitted"], report["slot_use"]) == (4, 1)  # they keep their slots until the timeout
         assert httpx2.get(f"{server.url}/checkout").status_code == 200
         assert "no ticket" in fails("loadtest", f"{server.url}/search")
 

@@ -150,7 +150,9 @@ class Admin(Feature):
                 line = chosen
             return await form.act(line, fields, request)
         if path == "settings" and request.sends_form:
-            fields = {name: typed.parse(it) if isinstance(it, str) else it for name, it in fields.items()}
+            fields = {
+                name: typed.parse(it, name) if isinstance(it, str) else it for name, it in fields.items()
+            }
         return await api.perform(handle_of(self.host, line), method, path, fields)
 
     async def _line(self, name: str) -> Line | None:

@@ -38,7 +38,7 @@ def invite(
     token: str | None,
 ) -> None:
     """Print invitation links that lead to PAGE, signed by the app at --url, or with WAITROOM_SECRET."""
-    terms: dict[str, Any] = {"uses": uses, "expires_in": typed.parse(expires_in)}
+    terms: dict[str, Any] = {"uses": uses, "expires_in": typed.parse(expires_in, "expires_in")}
     app = OverHttp(url, token) if url else None
     line = the_room(app, room) if app else (room or "default").strip()
     for _ in range(count):

@@ -30,7 +30,7 @@ _CROWD = {
     "stay": "The mean stay, in seconds.",
     "stay_sigma": "The sigma of the log-normal stay.",
     "give_up": "The share who give up in silence.",
-    "patience": "Seconds after which they do: shortest,longest.",
+    "patience": "Seconds after which they do: shortest-longest.",
     "complete": "The share of the admitted who complete.",
     "seed": "For another crowd of the same kind.",
 }
@@ -39,7 +39,7 @@ _CROWD = {
 def typed_options(helps: dict[str, str], defaults: object) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for name, help in reversed(helps.items()):
-            default = typed.show(getattr(defaults, name)).replace(" ", "")
+            default = typed.show(getattr(defaults, name)).replace(", ", "-")
             flag = "--" + name.replace("_", "-")
             command = click.option(flag, default=default, metavar="N", help=help, callback=_parsed)(command)
         return command
@@ -48,10 +48,13 @@ def typed_options(helps: dict[str, str], defaults: object) -> Callable[[F], F]:
 
 
 def _parsed(context: click.Context, option: click.Parameter, text: str) -> object:
-    if option.name == "patience":  # 30,600 is a pair here
-        pair = [typed.parse(part) for part in text.replace("-", ",").split(",")]
-        return pair[0], pair[-1]
-    return typed.parse(text)
+    value = typed.parse(text, str(option.name))
+    if option.name != "patience":
+        return value
+    pair = value if isinstance(value, list) else [value, value]
+    if len(pair) != 2:
+        raise options.bad("patience", text, "use the shortest and the longest, such as 30s-10m")
+    return tuple(pair)
 
 
 def _in_a_folder(context: click.Context, option: click.Parameter, file: Path | None) -> Path | None:
@@ -116,7 +119,13 @@ def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
 @click.argument("url")
 @typed_options(_CROWD, Crowd(visitors=100, arrival=10, stay=5))
 @click.option("--duration", default="5m", metavar="N", callback=_parsed, help="Stop after this time.")
-@click.option("--capacity", type=click.IntRange(1), help="For slot use; else the most seen inside.")
+@click.option(
+    "--capacity",
+    default="off",
+    metavar="N",
+    callback=_parsed,
+    help="For slot use; else the most seen inside.",
+)
 @prefix_option
 @report_options
 def loadtest(
@@ -134,6 +143,8 @@ def loadtest(
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error}: install waitroom-mw[loadtest]") from None
     crowd, seconds = Crowd(**given), options.seconds("duration", duration, 1, 3600)
+    if capacity is not None:
+        options.whole("capacity", capacity, 1, 10_000_000)
     test = LoadTest(url, crowd, url_prefix=url_prefix, capacity=capacity)
     with _progress(crowd.visitors) as progress:
         report = asyncio.run(test.run(seconds, progress))

@@ -1,5 +1,6 @@
 """The options of `waitroom simulate` that stand for features."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -39,25 +40,23 @@ def scenario_options(command: F) -> F:
 
 def take_scenario(given: dict[str, Any]) -> Scenario:
     steps, adaptive = given.pop("app_capacity"), given.pop("adaptive")
-    latency = options.seconds("latency", typed.parse(given.pop("latency")), 0.002, 60)
-    app = App(capacity=_steps(steps), latency=latency) if steps else None
+    latency = options.seconds("latency", typed.parse(given.pop("latency"), "latency"), 0.002, 60)
+    app = App(capacity=_steps(steps, "app_capacity"), latency=latency) if steps else None
     governor = None
     if adaptive:
-        bounds: list[Any] = [typed.parse(part) for part in adaptive.split("-" if "-" in adaptive else ",")]
-        if len(bounds) != 2:
+        bounds: Any = typed.parse(adaptive, "adaptive")
+        if not isinstance(bounds, list) or len(bounds) != 2:
             raise options.bad("adaptive", adaptive, "use a floor and a ceiling, such as 50-400")
         governor = Governor(floor=bounds[0], ceiling=bounds[1], latency=latency)
     rest: dict[str, Any] = {
-        name: typed.parse(given.pop(name)) for name in ("opens_in", "members", "others", "until")
+        name: typed.parse(given.pop(name), name) for name in ("opens_in", "members", "others", "until")
     }
     rest |= {name: given.pop(name) for name in ("informed", "lottery", "board_cached")}
-    return Scenario(app=app, adaptive=governor, capacity_at=_steps(given.pop("capacity_at")), **rest)
+    changes = _steps(given.pop("capacity_at"), "capacity_at")
+    return Scenario(app=app, adaptive=governor, capacity_at=changes, **rest)
 
 
-def _steps(text: str | None) -> tuple[tuple[Any, Any], ...]:
-    return tuple(map(_step, text.split(","))) if text else ()
-
-
-def _step(text: str) -> tuple[Any, Any]:
-    time, _, capacity = text.rpartition(":")
-    return typed.parse(time or "0"), typed.parse(capacity)
+def _steps(text: str | None, name: str) -> tuple[tuple[Any, Any], ...]:
+    """Only the first step may lack a time, so any other comma is within a number."""
+    steps = [step.rpartition(":") for step in re.split(r",(?=[^,]*:)", text)] if text else []
+    return tuple((typed.parse(time or "0", f"{name} time"), typed.parse(it, name)) for time, _, it in steps)

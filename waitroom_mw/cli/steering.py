@@ -64,7 +64,7 @@ def _set(target: Target, room: str | None, settings: tuple[str, ...]) -> None:
         name, equals, value = setting.partition("=")
         if not equals or not value.strip():
             raise click.UsageError(f"{setting!r} is not NAME=VALUE, as in capacity=200 or heartbeat=off")
-        values[_name(name)] = typed.parse(value)
+        values[_name(name)] = typed.parse(value, _name(name))
     _change(target, room, "PATCH", "settings", values)
 
 
@@ -114,7 +114,7 @@ def _announce(target: Target, room: str | None, message: str | None, translation
 def _restock(target: Target, room: str | None, units: str) -> None:
     """Add so many units to the stock."""
     room = the_room(target, room)
-    answer = target.call(room, "POST", "stock", {"units": typed.parse(units)})
+    answer = target.call(room, "POST", "stock", {"units": typed.parse(units, "units")})
     click.echo(_described(target.call(room, "GET")))
     _say_outcome(answer)
 

@@ -110,7 +110,9 @@ class Invitations(SaleFeature):
 
     async def _make_link(self, line: Line, fields: Mapping[str, Any], request: Request) -> Mapping[str, Any]:
         options.only(fields, ["url", "uses", "expires_in"], "field")
-        given: dict[str, Any] = {name: typed.parse(str(it)) for name, it in fields.items() if name != "url"}
+        given: dict[str, Any] = {
+            name: typed.parse(str(it), name) for name, it in fields.items() if name != "url"
+        }
         url = str(fields.get("url") or "").strip()
         if line.has_keys:
             line = await self._line_of(url, line, request)

@@ -100,7 +100,7 @@ async def _read_counts(reader: StockReader, room: Room) -> None:
 async def _add(line: Line, fields: Mapping[str, Any], request: Request) -> Mapping[str, Any]:
     options.only(fields, ["units"], "field")
     units: Any = fields.get("units")
-    await line.add_stock(typed.parse(units) if isinstance(units, str) else units)  # type: ignore[arg-type]
+    await line.add_stock(typed.parse(units, "units") if isinstance(units, str) else units)  # type: ignore[arg-type]
     return {"stock": line.settings.stock, "left": line.last_status().left} | outcomes.of_restocking(
         line
     )._asdict()

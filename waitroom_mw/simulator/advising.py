@@ -40,7 +40,8 @@ def sheet(plan: Plan, goal: Goal, settings: Settings, inputs: Inputs) -> Sheet:
 def _answer(plan: Plan, goal: Goal, settings: Settings) -> Iterator[str]:
     aim = f"gets {percent(goal.share)} of the crowd in within {duration(goal.wait)}"
     if plan.capacity:
-        yield f"A capacity of {plan.capacity:,} {aim}."
+        proviso = ", but only with more polls" if _lacks_polls(plan, settings) else ""
+        yield f"A capacity of {plan.capacity:,} {aim}{proviso}."
     elif plan.needed:
         yield f"No capacity that your app can take {aim}."
         yield f"That needs {plan.needed:,}, and the app takes {plan.best.capacity:,}."
@@ -63,12 +64,20 @@ def _warnings(plan: Plan, settings: Settings) -> Iterator[str]:
             f"Warning: a max_stay of {duration(settings.max_stay)} cuts off {_share(plan.cut_off)} of the "
             "stays, which frees their slots early. Plan again with a longer --max-stay."
         )
-    if plan.demand.least_polls > (budget := settings.max_polls or demand.REDIS_POLLS):
+    if _lacks_polls(plan, settings):
         yield (
             f"Warning: this line needs {plan.demand.least_polls:,} polls a second, and its budget is "
-            f"{budget:,.0f}. Waiters would sleep through their turn, and wait longer than planned. "
-            "Raise max_polls if Redis can carry that, or accept a longer wait."
+            f"{_budget(settings):,.0f}. Waiters would sleep through their turn, and wait longer than "
+            "planned. Raise max_polls if Redis can carry that, or accept a longer wait."
         )
+
+
+def _budget(settings: Settings) -> float:
+    return settings.max_polls or demand.REDIS_POLLS
+
+
+def _lacks_polls(plan: Plan, settings: Settings) -> bool:
+    return plan.demand.least_polls > _budget(settings)
 
 
 def _bars(plan: Plan, goal: Goal) -> Iterator[Bar]:
@@ -105,7 +114,7 @@ def _assumptions(plan: Plan, visitors: int) -> Rows:
         (
             "The line",
             "It is first come, first served, in a model that plays no polls. "
-            f"`waitroom simulate` plays them all.{scaled}",
+            f"The simulate command plays them all.{scaled}",
         ),
         ("Giving up", "Whoever gives up counts as not getting in. The goal must also hold if they all stay."),
         (

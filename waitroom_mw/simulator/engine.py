@@ -98,7 +98,8 @@ class Simulation:
             self._recorder.served(*app.requests_and_errors(seen.active, now))
             self._recorder.answered_in(app.latency_with(seen.active, now), app.latency)
         slots = min(self._settings.capacity, MOST_STOCK if self._left is None else self._left)
-        self._recorder.second(now, seen.waiting, seen.active, slots, self._is_open)
+        self._recorder.sample(seen.waiting, seen.active, slots, self._is_open)
+        self._recorder.second(now, seen.waiting, seen.active, slots)
         if (capacity := self._steering.capacity(seen.active, now, self._left)) != self._settings.capacity:
             self._settings = self._settings.changed({"capacity": capacity})
             self._document = Document(self._settings)

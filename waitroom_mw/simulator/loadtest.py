@@ -19,6 +19,8 @@ MOST_VISITORS = 10_000
 CONNECTIONS = 50
 RETRY_AFTER = 2
 PARTING_TIME = 5
+SAMPLES = 10  # a second; one would fall in step with the polls
+PROBE_EVERY = 0.25
 
 
 class LoadTest:
@@ -31,6 +33,8 @@ class LoadTest:
         self._tickets: dict[int, str] = {}
         self._waiting: set[int] = set()
         self._inside: set[int] = set()
+        self._idle: dict[int, float] = {}  # those inside whose slot is running out, by their last activity
+        self._most_inside = 0  # while anyone waited
         self._base = ""
         self._turns = asyncio.Semaphore(CONNECTIONS)  # the client's own pool is slow to queue in
 
@@ -40,12 +44,13 @@ class LoadTest:
             await self._find_room()
             self._started = time.monotonic()
             visits = [asyncio.create_task(self._visit(visitor)) for visitor in self._crowd]
+            tasks = [*visits, asyncio.create_task(self._follow_the_idle())]
             try:
                 await self._watch(visits, seconds, progress)
             finally:
-                for visit in visits:
-                    visit.cancel()
-                await asyncio.wait(visits)
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(PARTING_TIME):
                         await asyncio.gather(
@@ -76,12 +81,44 @@ class LoadTest:
     async def _watch(
         self, visits: list[asyncio.Task[None]], seconds: float, progress: Callable[[int], None]
     ) -> None:
-        most = 1
         while self._now < seconds and not all(visit.done() for visit in visits):
-            await asyncio.sleep(1)
-            most = max(most, len(self._inside))
-            self._recorder.second(self._now, len(self._waiting), len(self._inside), self._capacity or most)
-            progress(sum(visit.done() for visit in visits) + len(self._inside))
+            for _ in range(SAMPLES):
+                await asyncio.sleep(1 / SAMPLES)
+                self._recorder.sample(len(self._waiting), len(self._inside), self._slots)
+            self._recorder.second(self._now, len(self._waiting), len(self._inside), self._slots)
+            counts = self._recorder.counts
+            progress(counts["admitted"] + counts["gave_up"] + counts["turned_away"])
+
+    @property
+    def _slots(self) -> int:
+        return self._capacity or self._most_inside or max(1, len(self._inside))
+
+    async def _follow_the_idle(self) -> None:
+        """Find out when the server frees the slots of idle visitors, which it tells nobody.
+
+        The question reaches the app if the slot is still held. So it is asked only for the longest idle,
+        unless more seem to be inside than the room has been known to take.
+        """
+        while True:
+            await asyncio.sleep(PROBE_EVERY)
+            seen = set(self._inside)
+            overfull = bool(self._waiting) and len(seen) > (self._capacity or self._most_inside)
+            for number in sorted(self._idle, key=self._idle.__getitem__):
+                if not await self._holds_a_slot(number):
+                    self._go_out(number)
+                elif not overfull:
+                    break
+            if overfull:
+                self._most_inside = max(self._most_inside, len(seen & self._inside))
+
+    async def _holds_a_slot(self, number: int) -> bool:
+        """A HEAD request is no activity, and takes neither a place nor a slot."""
+        response = await self._send(number, "HEAD", self._url)
+        return response is None or response.headers.get("waitroom-status", "pass") == "pass"
+
+    def _go_out(self, number: int) -> None:
+        self._inside.discard(number)
+        self._idle.pop(number, None)
 
     async def _visit(self, visitor: Visitor) -> None:
         await asyncio.sleep(visitor.arrives)
@@ -89,7 +126,6 @@ class LoadTest:
             self._recorder.admitted(visitor, self._now)
             self._inside.add(visitor.number)
             await self._stay(visitor)
-            self._inside.remove(visitor.number)
 
     async def _wait(self, visitor: Visitor) -> bool:
         number, recorder = visitor.number, self._recorder
@@ -112,20 +148,29 @@ class LoadTest:
                 return False
 
     async def _stay(self, visitor: Visitor) -> None:
-        done_at = self._now + visitor.stay
-        await self._send(visitor.number, "GET", self._url)
+        number, active_at, done_at = visitor.number, self._now, self._now + visitor.stay
+        page = await self._send(number, "GET", self._url)
+        self._recorder.served(1, errors=int(page is None or page.is_error))
         while self._now < done_at:
-            answer = await self._act(visitor.number, "alive")
+            answer = await self._act(number, "alive")
             if answer and answer["status"] == "none":
                 self._recorder.counts["cut_off"] += 1
+                self._go_out(number)
                 return
+            if answer and answer.get("expires_in") == 0:  # past max_stay, a heartbeat keeps no slot
+                self._idle.setdefault(number, active_at)
+            active_at = self._now
             await asyncio.sleep(min(answer["ttl"] if answer else RETRY_AFTER, done_at - self._now))
-        if visitor.completes and await self._act(visitor.number, "complete"):
+        if visitor.completes and await self._act(number, "complete"):
             self._recorder.counts["completed"] += 1
+            self._go_out(number)
+        else:
+            self._idle.setdefault(number, active_at)
 
     async def _act(self, number: int, action: str) -> dict[str, Any] | None:
         response = await self._send(number, "POST", self._base + action)
-        if response is None or "waitroom-status" not in response.headers:
+        if response is None or response.is_error or "waitroom-status" not in response.headers:
+            self._recorder.counts["errors"] += 1
             return None
         answer: dict[str, Any] = response.json()
         if "ticket" in answer:
@@ -136,8 +181,5 @@ class LoadTest:
         headers = {"Waitroom-Ticket": self._tickets[number]} if number in self._tickets else {}
         with contextlib.suppress(httpx2.HTTPError):
             async with self._turns:
-                response = await self._client.request(method, url, headers=headers)
-            if response.status_code < 400:
-                return response
-        self._recorder.counts["errors"] += 1
+                return await self._client.request(method, url, headers=headers)
         return None

@@ -9,12 +9,18 @@ import math
 from dataclasses import dataclass
 
 from waitroom_mw.queue import pacing
+from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.simulator.crowd import Crowd, Visitor
 
 SAMPLE = 20_000  # visitors; a larger crowd is scaled down to this
 FEWEST_SLOTS = 100  # a room is not scaled below this, where chance would decide too much
-HANDOVER = 0.6  # of the shortest poll interval: how long a freed slot waits for the next visitor's poll
+
+# What polling costs, fitted to the simulator.
+HANDOVER = 0.8  # of the shortest poll interval: how long a freed slot waits for the next visitor's poll
+LATE = 0.5  # of the longest poll interval, or of a shorter wait: how late a waiter may hear of their turn
+OVERSLEPT = 0.6  # of the longest poll interval: the most that a line over its budget adds to a handover
+RATE_USED = 0.97  # of admit_per_minute
 
 
 @dataclass(frozen=True)
@@ -45,13 +51,22 @@ class Model:
         silence = 0 if visitor.completes else self._idle - visitor.stay % self.heartbeat
         return min(visitor.stay + silence, self._settings.max_stay + self._idle - self.heartbeat / 2)
 
+    def _handover(self, capacity: int) -> float:
+        """Seconds for which a freed slot stands empty. Over its budget, fewer at the front poll quickly."""
+        crowd, flow = self._crowd, capacity / self.mean_hold
+        shortest, longest = self._settings.poll_interval
+        waiting = max(0, round(crowd.visitors - capacity - flow * crowd.arrival))
+        quick = pacing.limits(Document(self._settings), 0, waiting, flow).ramp
+        return HANDOVER * shortest + OVERSLEPT * longest * max(0, 1 - quick / (longest * flow))
+
     def run(self, capacity: int, *, patient: bool) -> Outcome:
         """Play the crowd at one capacity. In a patient crowd, nobody gives up."""
         settings, scale = self._settings, self._scale
         slots = max(round(capacity / scale), min(capacity, FEWEST_SLOTS))
         longer = slots * scale / capacity  # so that the scaled room lets as many through as the real one
-        handover, most_waiting = HANDOVER * settings.poll_interval[0], settings.max_waiting / scale
-        gap = 60 / (settings.admit_per_minute or math.inf)
+        handover, most_waiting = self._handover(capacity), settings.max_waiting / scale
+        latest = LATE * settings.poll_interval[1]
+        gap = 60 / RATE_USED / (settings.admit_per_minute or math.inf)
         burst = max(3 * gap, 2 * settings.poll_interval[0] - gap) if gap else 0
 
         free: list[float] = []  # a heap of when each slot that has been used is free again
@@ -62,8 +77,7 @@ class Model:
                 heapq.heappop(line)
             turn = max(arrives, paced - burst)
             unused = len(free) < slots and not (free and free[0] <= turn)
-            if not unused and free[0] > turn:
-                turn = free[0]
+            turn = turn if unused else max(turn, free[0])
             if turn > arrives:
                 if len(line) >= most_waiting:
                     waits.append(math.inf)
@@ -76,7 +90,7 @@ class Model:
                     continue
             (heapq.heappush if unused else heapq.heapreplace)(free, turn + (held + handover) * longer)
             paced = max(paced, turn) + gap * scale
-            waits.append(turn - arrives)
+            waits.append(min((turn - arrives) * (1 + LATE), turn - arrives + latest))
 
         fastest = min(capacity / (self.mean_hold + handover), 1 / gap if gap else math.inf)
         flow = fastest if longest else self._crowd.visitors / max(1, self._crowd.arrival)

@@ -9,7 +9,7 @@ from waitroom_mw.queue.settings import Settings
 from waitroom_mw.runtime import options
 from waitroom_mw.simulator.crowd import DAY, Crowd
 from waitroom_mw.simulator.demand import Demand
-from waitroom_mw.simulator.model import Model
+from waitroom_mw.simulator.model import Model, Outcome
 
 CHARTED = (0.25, 0.35, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3)  # times the planned capacity
 
@@ -69,7 +69,10 @@ def plan(crowd: Crowd, settings: Settings, goal: Goal) -> Plan:
     the rest. So they count as not getting in, and the goal must also be met if they all stay.
     """
     model = Model(crowd, settings)
-    run = functools.lru_cache(4)(model.run)
+    cached = functools.lru_cache(4)(model.run)
+
+    def run(capacity: int, patient: bool) -> Outcome:
+        return cached(capacity, patient=patient or not crowd.give_up)
 
     def in_time(capacity: int, patient: bool) -> float:
         waits = run(capacity, patient=patient).waits

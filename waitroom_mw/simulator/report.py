@@ -133,16 +133,19 @@ class Recorder:
         self._slow_now = self._slow_now + 1 if self._latency > target else 0
         self._slow_longest = max(self._slow_longest, self._slow_now)
 
-    def second(self, now: float, waiting: int, active: int, capacity: int, admitting: bool = True) -> None:
+    def sample(self, waiting: int, active: int, capacity: int, admitting: bool = True) -> None:
+        """Call it at even intervals."""
+        self._longest_line = max(self._longest_line, waiting)
+        if waiting and admitting:
+            self._held += min(active, capacity)
+            self._offered += capacity
+
+    def second(self, now: float, waiting: int, active: int, capacity: int) -> None:
         """Call it about once a second."""
         rate = (self.counts["polls"] - self._polls) / (now - self._time)
         self._time, self._polls, self._peak = now, self.counts["polls"], max(self._peak, rate)
         if self._changed_at is not None and self._filled_in is None and active >= FILLED * capacity:
             self._filled_in = now - self._changed_at
-        self._longest_line = max(self._longest_line, waiting)
-        if waiting and admitting:
-            self._held += min(active, capacity)
-            self._offered += capacity
         if not self._timeline or now >= self._timeline[-1].time + self._gap - 0.5:
             self._timeline.append(
                 Moment(round(now, 1), waiting, active, capacity, round(rate, 1), self._latency)
