@@ -57,7 +57,7 @@ def test_those_who_give_up_never_lower_the_capacity(crowd):
 
 def test_a_million_visitors_are_scaled_down_to_the_capacity_that_arithmetic_gives():
     steady = ("--stay-sigma", 0, "--complete", 1, "--give-up", 0, "--arrival", 0, "--stay", 100)
-    planned = plan("--visitors", "1,000,000", "--wait", 950, *steady)
+    planned = plan("--visitors", "1,000,000", "--wait", 990, *steady)
     assert planned["capacity"] == pytest.approx(900_000 / 10, rel=0.01)  # ten rounds begin in time
     assert planned["longest_line"] == pytest.approx(910_000, rel=0.01)
     assert "only with more polls" in planned["answer"][0]

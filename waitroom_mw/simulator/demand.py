@@ -56,5 +56,5 @@ class Demand:
 
 
 def _least_polls(waiting: int, flow: float, longest: float) -> float:
-    """The budget at which a stretched TTL is a third of the wait that is left, like any other."""
-    return 3 * flow * (1 + math.log(max(1, waiting / (3 * flow * longest)))) / pacing.POLL_SHARE
+    """The budget at which a stretched TTL is half of the wait that is left."""
+    return 2 * flow * (1 + math.log(max(1, waiting / (2 * flow * longest)))) / pacing.POLL_SHARE
