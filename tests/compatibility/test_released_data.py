@@ -187,6 +187,9 @@ def test_the_operator_is_still_signed_in_and_has_the_history(worker, people):
     assert released["arrivals_per_minute"]
     assert as_released(worker.api("rooms/shop")["last_minute"], released) == released
     assert people["operator"].post("/_waitroom/admin/api/rooms/shop/resume").json()["mode"] == "open"
+    copy = people["operator"].cookie_header
+    people["operator"].post("/_waitroom/admin/sign-out")
+    assert people["operator"].get("/_waitroom/admin/", copy).status_code == 401
 
 
 def test_a_session_opens_whole_and_ends_with_its_user(worker, people):
