@@ -179,10 +179,13 @@ def _source(line: Line, name: str) -> str:
     room = line.client.parent.document.overrides if line.client.parent else {}
     if name in room:
         return f"{show_setting(name, room[name])} (set for the whole room)"
-    if name in line.adjusted and not line.has_keys:
-        return f"{show_setting(name, line.adjusted[name])} (adjusted automatically)"
     value = line.adjusted.get(name, getattr(line.own.code, name))
-    return EACH_ITS_OWN if _is_stand_in(line, name, value) else show_setting(name, value)
+    if _is_stand_in(line, name, value):
+        return EACH_ITS_OWN
+    if name not in line.adjusted:
+        return show_setting(name, value)
+    is_ceiling = name == "capacity" and line.has_keys and line.config.capacity_by_key
+    return f"{f'{EACH_ITS_OWN}, up to ' * is_ceiling}{show_setting(name, value)} (adjusted automatically)"
 
 
 def _is_stand_in(line: Line, name: str, value: object) -> bool:
