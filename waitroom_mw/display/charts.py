@@ -52,5 +52,5 @@ def duration(seconds: float | None) -> str:
         return f"{round(seconds, 1):g} s"
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
+        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
     return f"{minutes} min {rest} s".removeprefix("0 min ").removesuffix(" 0 s")
