@@ -82,7 +82,7 @@ features = [
     OnePerAccount(account_of, login_url="/"),
     Members(is_member),
     Invitations(),
-    ProofOfWork(difficulty=14),
+    ProofOfWork(difficulty=10),
     AddressLimit(tickets=100),
     PassLimit(requests=120),
     Admin(),

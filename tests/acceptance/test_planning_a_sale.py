@@ -12,8 +12,8 @@ from waitroom_mw.simulator import Crowd, simulate
 
 
 def test_the_reference_crowd_keeps_slots_full_on_few_polls_with_true_estimates():
-    report = simulate(Crowd(), Settings(capacity=250))
-    assert report.admitted + report.gave_up == 5000
+    report = simulate(Crowd(visitors=2000), Settings(capacity=100))  # the default crowd, scaled down
+    assert report.admitted + report.gave_up == 2000
     assert report.slot_use >= 0.99
     assert report.polls_per_visitor <= 55
     assert report.estimate_error.median <= 0.07

@@ -15,6 +15,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from tests.support.processes import eventually, free_port
+from waitroom_mw.gateway.headers import _warn_of_an_unguarded_path
 from waitroom_mw.gateway.server import build
 
 # Said to the oldest uvicorn.
@@ -263,6 +264,7 @@ def test_the_upstream_knows_the_visit_and_acts_on_it(site, caplog):
     def alive():
         return site.ask("POST /_waitroom/default/alive", holder).response()[2]
 
+    _warn_of_an_unguarded_path.cache_clear()  # it is logged once in a process
     site.exchange("POST /api/pay", holder, reply=["Waitroom-Action: complete"])
     assert "from a path that no room guards" in caplog.text
     site.exchange("POST /checkout", holder, reply=["Waitroom-Action: hold=3000"])

@@ -226,7 +226,7 @@ def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
     operator.goto(f"{url}/_waitroom/admin/?room=events.7")
     operator.get_by_text("Steer events.7").click()
     click(operator, "Make an invitation")
-    guest = log_in("guest", operator.get_by_text("link: ").inner_text().removeprefix("link: "))
+    guest = log_in("guest", operator.get_by_text("Link: ").inner_text().partition("Link: ")[2])
     click(guest, "Accept the invitation")
     expect(guest.get_by_role("timer")).to_be_visible()
     assert "token" not in guest.url
