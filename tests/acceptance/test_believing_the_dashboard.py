@@ -50,6 +50,10 @@ def start(open_shop):
             for each in calls:
                 each.result()
 
+        def give_up():
+            calls.pop().cancel()
+            eventually(lambda: shop.tick() or figures(shop)["error_rate"] is not None)
+
         app = build_app(
             Route("/checkout/hang", hang),
             Route("/checkout/stream", lambda request: StreamingResponse(wait())),
@@ -57,7 +61,7 @@ def start(open_shop):
         )
         features = [Admin(token=TOKEN), Alerts(), AdaptiveCapacity(floor=1, ceiling=10)]
         shop, calls = open_shop(app, **{"capacity": 10, "features": features, **options}), []
-        shop.hold_up, shop.answer = hold_up, answer
+        shop.hold_up, shop.answer, shop.give_up = hold_up, answer, give_up
         shops.append(shop)
         return shop
 
@@ -122,6 +126,15 @@ def test_a_stream_and_a_websocket_are_no_hang_but_failures_show(start):
     visitor.get("/checkout/fail")
     shop.tick()
     assert "App errors Failing 33.3%" in page(shop)
+
+
+@on_embedded
+def test_a_request_that_is_given_up_counts_as_slow(start):
+    shop = start()
+    shop.hold_up(shop.joined())
+    pass_time(4, shop)
+    shop.give_up()
+    assert "App latency, 95% Slow 4 s" in page(shop)
 
 
 @on_redis

@@ -112,7 +112,8 @@ def test_the_lowest_ceiling_is_named(open_sale):
     assert ceiling() == (8, "adaptive")
     shop.run(shop.room.set, capacity=5)
     assert ceiling() == (5, "operator")
-    shop.run(shop.room.set, capacity=50)
+    said = shop.admin("PATCH", "settings", json={"capacity": 50}).text
+    assert "capacity is now 50, until you revert it. Adaptive capacity allows 8" in said
     assert ceiling() == (8, "adaptive")
     assert shop.status().changes[-1][1:] == ("capacity", 5, 50)
     shop = open_sale(Stock(12))

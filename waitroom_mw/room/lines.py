@@ -95,13 +95,18 @@ class Lines:
         for key in [*config.named_keys, *self._presets]:
             with contextlib.suppress(Exception):  # the app's `capacity` may not know a key that has a title
                 if KEY.fullmatch(key):
-                    capacities[key] = self._common_capacity or config.capacity_of(key)
+                    capacities[key] = self._common_capacity or self._adapted(config.capacity_of(key))
         return capacities
 
     @property
     def _common_capacity(self) -> int | None:
         """The capacity that an operator has set for all the lines."""
-        return self.own.own.overrides.get("capacity")
+        return self.own.settings.capacity if "capacity" in self.own.own.overrides else None
+
+    def _adapted(self, capacity: int) -> int:
+        """What adaptive capacity makes of a line's own."""
+        adaptive: int = self.own.adjusted.get("capacity", capacity)
+        return min(capacity, adaptive) if self.config.capacity_by_key else adaptive
 
     async def steered(self) -> list[Line]:
         """The lines that were last steered by themselves or sold out, as the store has them now."""

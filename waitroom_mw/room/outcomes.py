@@ -160,14 +160,16 @@ def _causes(line: Line) -> Iterator[str]:
 
 
 def _setting(line: Line, before: Document, name: str) -> str:
-    value = show_setting(name, getattr(line.settings, name))
+    value = show_setting(name, line.own.overrides.get(name))
     if name not in line.own.overrides:
         was = "is back to" if name in before.overrides else f"is not overridden on {line.name}, and stays at"
         return f"{name} {was} {_source(line, name)}."
     if before.overrides.get(name, ...) == line.own.overrides[name]:
         return f"{name} is {value} already."
     text = f"{name} is now {value}{' in each line' * line.has_keys}, until you revert it."
-    if name in line.adjusted:
+    if name == "capacity" and name in line.adjusted and line.settings.stock is not None:
+        text += f" Adaptive capacity allows {line.adjusted[name]:,}, and with a stock the lower holds."
+    elif name in line.adjusted:
         text += " Nothing adjusts it meanwhile."
     if name == "capacity" and (left := line.client.left) and left < line.settings.capacity:
         text += f" The stock leaves room for only {left:,}."

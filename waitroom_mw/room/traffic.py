@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.room.journeys import JourneyLog
-from waitroom_mw.room.unanswered import InFlight
+from waitroom_mw.room.unanswered import YOUNGEST, InFlight
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.table import FOR_GOOD, Table
 
@@ -63,8 +63,16 @@ class Traffic:
         self.consumers: list[Callable[[Sequence[float], int], None]] = []
         """Each is given this worker's sorted latencies and its errors, about once a second."""
         self._counts, self._pages = table("traffic"), table("silent-pages")
-        self._unsent = Counts()
+        self._clock, self._unsent = clock, Counts()
         self._silent: dict[str, str] = {}
+
+    def note_no_answer(self, request: object, failed: bool) -> None:
+        """A request has ended with no response. If it was given up after a wait, the app was that slow."""
+        waited = self._clock.monotonic() - self.in_flight.since.pop(request)
+        if failed:
+            self.errors += 1
+        elif waited >= YOUNGEST:
+            self.latencies.append(waited)
 
     def note_silent_page(self, path: str, obstacle: str) -> None:
         if len(self._silent) < SILENT_PAGES:

@@ -62,7 +62,7 @@ def _warnings(plan: Plan, settings: Settings) -> Iterator[str]:
     if plan.cut_off >= NOTABLE:
         yield (
             f"Warning: a max_stay of {duration(settings.max_stay)} cuts off {_share(plan.cut_off)} of the "
-            "stays, which frees their slots early. Plan again with a longer --max-stay."
+            f"stays, which frees their slots early. Plan again with --max-stay {plan.advised_stay}."
         )
     if _lacks_polls(plan, settings):
         yield (

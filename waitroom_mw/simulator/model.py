@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from waitroom_mw.queue import pacing
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.settings import Settings
+from waitroom_mw.room.journeys import Journeys
 from waitroom_mw.simulator.crowd import Crowd, Visitor
 
 SAMPLE = 20_000  # visitors; a larger crowd is scaled down to this
@@ -45,6 +46,10 @@ class Model:
         self.mean_hold = sum(held for *_, held in self._visits) / len(sample)
         self.cut_off = sum(it.stay > settings.max_stay + self._idle for it in sample) / len(sample)
         """The share of stays that `max_stay` ends."""
+        stays = Journeys()
+        for visitor in sample:
+            stays.completed.record(visitor.stay)
+        self.advised_stay = stays.advised_stay(settings)
 
     def _held_for(self, visitor: Visitor) -> float:
         """Whoever does not complete keeps their slot for an idle timeout after their last heartbeat."""

@@ -60,6 +60,8 @@ class Plan:
     """Seconds for which a visitor keeps a slot, on average."""
     cut_off: float
     """The share of stays that `max_stay` ends."""
+    advised_stay: int
+    """The `max_stay` that 99% of the stays fit into, and at least their mean plus 30 s."""
 
 
 def plan(crowd: Crowd, settings: Settings, goal: Goal) -> Plan:
@@ -110,4 +112,5 @@ def plan(crowd: Crowd, settings: Settings, goal: Goal) -> Plan:
         demand=Demand.of(run(best.capacity, patient=True), crowd, settings, model.heartbeat),
         mean_hold=round(model.mean_hold, 1),
         cut_off=model.cut_off,
+        advised_stay=model.advised_stay,
     )

@@ -208,6 +208,7 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
         else:
             await send(message)
 
+    failed = False
     if holder:
         client.passes.engaged[admit] = holder
         if traffic:
@@ -215,12 +216,11 @@ async def _call_app(admit: Admit, route: Route, app: ASGIApp, send: Send) -> Non
     try:
         await app(visitor.scope, visitor.receive, send_admitted)
     except Exception:
-        if traffic:
-            traffic.errors += 1
+        failed = True
         raise
     finally:
         if traffic:
-            del traffic.in_flight.since[admit]
+            traffic.note_no_answer(admit, failed)
             traffic = None
         visitor.let_go()
         if holder:
