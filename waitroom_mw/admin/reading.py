@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from waitroom_mw.admin.advice import Advice, advise, on_trouble
-from waitroom_mw.admin.history import History, Interval, Sample, mean_seconds
+from waitroom_mw.admin.history import STEP, History, Interval, Sample, mean_seconds
 from waitroom_mw.feature import Download, Form, Host, Panel
 from waitroom_mw.room import Line, Room, Status
 from waitroom_mw.room.traffic import FAILING, SLOW, Counts
 from waitroom_mw.room.unanswered import HANGS_AFTER, Unanswered
 
-JUST_NOW = 5  # seconds, to which the history's step adds up to ten
+LAG = STEP + 2  # seconds by which an interval's counts may reach further back than was asked
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Reading:
     sample: Sample
     minute: Interval
     answers: Counts
-    """The app's, in the last minute. While it hangs, only in the last seconds: earlier ones hide that."""
+    """The app's, in the last minute. While it hangs, only since then: earlier ones would hide it."""
     unanswered: Unanswered
     hanging: bool
     advice: list[Advice]
@@ -39,9 +39,10 @@ class Reading:
         unanswered = await traffic.in_flight.read()
         sample = await history.sample(status, unanswered)
         hanging = unanswered.stall(status.active) > HANGS_AFTER
-        minute, just_now = (
+        hung_for = min(60, max(1, sample.stall / 1000 - LAG))
+        minute, during_hang = (
             Interval.between(sample, sample) if line.id.key else history.leading_to(sample, seconds)
-            for seconds in (60, JUST_NOW)
+            for seconds in (60, hung_for)
         )
         journeys = await traffic.journeys.read(sample.last_reset, status.settings.max_stay)
         advice = [
@@ -49,7 +50,7 @@ class Reading:
             *advise(status, journeys, history.leading_to(sample, 300).counts, await traffic.silent_pages()),
         ]
         panels = [await feature.panel(line) for feature in host.features if feature.serves(line.id.room)]
-        answers, shown = (just_now if hanging else minute).counts, [panel for panel in panels if panel]
+        answers, shown = (during_hang if hanging else minute).counts, [panel for panel in panels if panel]
         return cls(status, sample, minute, answers, unanswered, hanging, advice, shown, store_time)
 
     def figures(self) -> dict[str, float | None]:
