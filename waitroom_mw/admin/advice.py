@@ -1,5 +1,6 @@
 """What the measurements say about the settings."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -80,5 +81,6 @@ def _on_stay(journeys: Journeys, status: Status) -> Iterator[Advice]:
         return
     share = f"{round(100 * cut_off / count, 1):g}% of journeys ({cut_off:,} of {count:,})"
     text = f"max_stay={settings.max_stay:g} cuts off {share}. {outlook}"
-    text += f" The least is {least}, from the mean journey plus {MARGIN} s."
+    if least <= math.ceil(journeys.mean(settings) + MARGIN):  # or the option's own minimum is the least
+        text += f" The least is {least}, from the mean journey plus {MARGIN} s."
     yield Advice("max_stay", fitting is None or settings.max_stay < advised, text)
