@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from waitroom_mw.display.charts import duration
+from waitroom_mw.display.wording import counted, duration
 from waitroom_mw.room import Status
 from waitroom_mw.room.journeys import FITTING, MARGIN, Journeys
 from waitroom_mw.room.traffic import Counts
@@ -25,7 +25,7 @@ class Advice(NamedTuple):
 def on_trouble(status: Status, now: float, hanging: Unanswered | None) -> Iterator[Advice]:
     if hanging:
         count, oldest = len(hanging.older_than(HANGS_AFTER)), duration(hanging.oldest)
-        requests = "1 request has" if count == 1 else f"{count:,} requests have"
+        requests = counted(count, "request has", "requests have")
         text = f"The app hangs: {requests} had no answer for over {HANGS_AFTER} s, the oldest for {oldest}."
         yield Advice("hang", True, text)
     if status.data_lost_at and now < status.data_lost_at + LOSS_SHOWN:

@@ -1,16 +1,18 @@
 """The dashboard, rendered on the server. Its script only fetches it again, and sends the forms."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from waitroom_mw.admin.history import Interval, Sample
 from waitroom_mw.admin.labels import label
 from waitroom_mw.admin.reading import Reading
 from waitroom_mw.display.assets import CHART_STYLE, load_assets
-from waitroom_mw.display.charts import Chart, chart, duration
+from waitroom_mw.display.charts import Chart, chart
 from waitroom_mw.display.templating import environment
-from waitroom_mw.room import OBSERVED_SILENCE, outcomes
+from waitroom_mw.display.wording import duration
+from waitroom_mw.feature import Download, Form
+from waitroom_mw.room import OBSERVED_SILENCE, Line, VisitStatus, outcomes
 from waitroom_mw.room.traffic import BOUNDS
 from waitroom_mw.runtime.options import iso
 
@@ -28,6 +30,18 @@ HEADERS = (
 )
 POINTS = 120
 UNKNOWN = "–"
+
+
+class Section(NamedTuple):
+    """What the dashboard shows of one room, or of one key's line."""
+
+    reading: Reading
+    line: Line
+    lines: Sequence[Line]
+    charts: Sequence[Chart]
+    forms: Mapping[str, Form]
+    downloads: Mapping[str, Download]
+    inside: Sequence[VisitStatus]
 
 
 class Dashboard:

@@ -171,28 +171,21 @@ class Admin(Feature):
             return self._no_room(request, name)
         for line in [chosen] if chosen else [room.line for room in self.rooms]:
             try:
-                await line.catch_up()
-                reading = await self._read(line)
-                inside = await handle_of(self.host, line).inside(INSIDE_SHOWN) if role == "operator" else []
-                all_lines = self.host.rooms[line.id.room].lines
-                lines = await all_lines.notable(reading.status.lines, LINES_SHOWN) if line.has_keys else []
+                rooms.append(await self._section(line, role))
             except StoreUnavailableError as error:
                 outage = str(error)
-            else:
-                history = self._histories.get(line.name)
-                charts = dashboard.charts(history.samples, reading) if history else []
-                rooms.append(
-                    (
-                        reading,
-                        line,
-                        lines,
-                        charts,
-                        forms_of(self.host, line),
-                        downloads_of(self.host, line),
-                        inside,
-                    )
-                )
         return self._dashboard_page(request, role, rooms, outage)
+
+    async def _section(self, line: Line, role: Role) -> dashboard.Section:
+        await line.catch_up()
+        reading = await self._read(line)
+        inside = await handle_of(self.host, line).inside(INSIDE_SHOWN) if role == "operator" else []
+        all_lines = self.host.rooms[line.id.room].lines
+        lines = await all_lines.notable(reading.status.lines, LINES_SHOWN) if line.has_keys else []
+        history = self._histories.get(line.name)
+        charts = dashboard.charts(history.samples, reading) if history else []
+        forms, files = forms_of(self.host, line), downloads_of(self.host, line)
+        return dashboard.Section(reading, line, lines, charts, forms, files, inside)
 
     async def _metrics(self, request: Request) -> Response:
         try:
@@ -210,7 +203,7 @@ class Admin(Feature):
         return Response(200, Metrics(rooms, store_up=bool(rooms)).text(), headers)
 
     def _dashboard_page(
-        self, request: Request, role: Role | None, rooms: Sequence[object], outage: str | None
+        self, request: Request, role: Role | None, rooms: Sequence[dashboard.Section], outage: str | None
     ) -> Response:
         store = "Redis" if self.host.backend.redis else "Embedded store"
         status = 503 if outage else 200

@@ -12,7 +12,7 @@ import click
 from waitroom_mw.cli.output import table
 from waitroom_mw.cli.targets import Target, all_rooms, room_option, the_room, with_target
 from waitroom_mw.display import typed
-from waitroom_mw.display.charts import duration
+from waitroom_mw.display.wording import duration
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.room.outcomes import EACH_ITS_OWN, Outcome
 from waitroom_mw.runtime.options import iso

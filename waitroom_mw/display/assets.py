@@ -4,6 +4,8 @@ import hashlib
 from importlib.resources import files
 from typing import NamedTuple
 
+from markupsafe import Markup
+
 _TYPES = {"js": b"text/javascript; charset=utf-8", "css": b"text/css; charset=utf-8"}
 
 
@@ -27,3 +29,5 @@ def make_asset(name: str, body: bytes) -> Asset:
 
 
 CHART_STYLE = load_assets("waitroom_mw.display")["chart.css"]
+INLINE_CHART_STYLE = Markup(CHART_STYLE.body.decode())
+"""For a report, which is one file."""

@@ -1,4 +1,4 @@
-"""Line charts for templates/chart.html, and durations for people. They need no script."""
+"""Line charts for templates/chart.html. They need no script."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -43,14 +43,3 @@ def _round_up(value: float) -> int:
     power: int = 10 ** math.floor(math.log10(max(1, value)))
     tops = (round(step * power) for step in (1, 1.6, 2, 3, 4, 6, 8, 10))
     return next(top for top in tops if top >= value and top % 2 == 0)
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "unknown"
-    if seconds < 10:
-        return f"{round(seconds, 1):g} s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
-    return f"{minutes} min {rest} s".removeprefix("0 min ").removesuffix(" 0 s")

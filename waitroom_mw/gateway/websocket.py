@@ -75,9 +75,8 @@ async def _connect(upstream: Upstream, scope: Scope) -> tuple[aiohttp.ClientWebS
 async def _to_upstream(socket: aiohttp.ClientWebSocketResponse, receive: Receive) -> tuple[int, str]:
     """Return the code and the reason with which the client closed."""
     while (message := await receive())["type"] == "websocket.receive":
-        with contextlib.suppress(
-            OSError
-        ):  # the upstream has gone, which the other direction tells the client
+        # If the upstream has gone, the other direction tells the client.
+        with contextlib.suppress(OSError):
             if message.get("text") is None:
                 await socket.send_bytes(message["bytes"])
             else:

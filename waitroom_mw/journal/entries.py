@@ -11,6 +11,9 @@ from waitroom_mw.feature import Entry, Kind
 
 __all__ = ["Entry", "Extent", "Kind", "Reader"]
 
+ARRIVALS = (Kind.JOINED, Kind.BACK, Kind.RETURNED, Kind.RESTORED, Kind.SEATED)
+"""The kinds whose `number` is the order of the visit's ticket."""
+
 
 class Extent(NamedTuple):
     """How much a room's journal holds, and how much it has dropped. The oldest entries go first."""

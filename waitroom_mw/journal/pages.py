@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.feature import Entry, Kind, Trail, dump_entries, load_entries, trail_keys
+from waitroom_mw.feature import TAIL, Entry, Kind, Trail, dump_entries, load_entries, trail_keys
 from waitroom_mw.journal.entries import Extent
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker, Script
 from waitroom_mw.runtime.clock import Clock
 
 PAGE = 500  # entries
-TAIL = 10  # the digits of an id that make its reference
 
 _SCRIPT = Script("waitroom_mw.journal", "journal.lua", frees_memory=True)
 

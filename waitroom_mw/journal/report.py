@@ -9,19 +9,18 @@ from typing import Any
 
 import anyio
 import jinja2
-from markupsafe import Markup
 
 from waitroom_mw.display import typed
-from waitroom_mw.display.assets import CHART_STYLE
-from waitroom_mw.display.charts import chart, duration
+from waitroom_mw.display.assets import INLINE_CHART_STYLE
+from waitroom_mw.display.charts import chart
 from waitroom_mw.display.templating import environment
+from waitroom_mw.display.wording import counted, duration, moment
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.feature import LineId, reference_of
 from waitroom_mw.journal.audit import IN_ORDER, REASONS, UNCHECKED, UNEXPLAINED
 from waitroom_mw.journal.entries import Entry, Extent, Kind
 from waitroom_mw.journal.replay import SLICE, Log, Replay, Sample
 from waitroom_mw.journal.storage import journal_of
-from waitroom_mw.journal.wording import counted, moment
 from waitroom_mw.room import Line, Room
 from waitroom_mw.room.histogram import Histogram
 
@@ -184,4 +183,4 @@ def _page(report: dict[str, Any], samples: list[Sample]) -> str:
         chart("The line", times, {"present": present, "away": away}, ends),
         chart("Slots", times, {"held": inside}, ends),
     ]
-    return _template().render(report=report, charts=charts, chart_css=Markup(CHART_STYLE.body.decode()))
+    return _template().render(report=report, charts=charts, chart_css=INLINE_CHART_STYLE)

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from waitroom_mw.feature import Entry, Kind, is_visit_id, load_entries, parse_reference, tail_of
-from waitroom_mw.journal.entries import Extent
-from waitroom_mw.journal.pages import TAIL, Bounds, EmbeddedPages, Notes, Pages, RedisFullError, RedisPages
+from waitroom_mw.feature import TAIL, Entry, Kind, is_visit_id, load_entries, parse_reference, tail_of
+from waitroom_mw.journal.entries import ARRIVALS, Extent
+from waitroom_mw.journal.pages import Bounds, EmbeddedPages, Notes, Pages, RedisFullError, RedisPages
 from waitroom_mw.room import KnownVisit, Line
 from waitroom_mw.runtime.signing import new_id
 
@@ -93,7 +93,7 @@ class RoomJournal:
         known: dict[str, KnownVisit] = {}
         for entry in await self._entries_of(reference):
             visit = known.get(entry.visit) or KnownVisit(entry.visit, entry.key)
-            if entry.kind in (Kind.JOINED, Kind.BACK, Kind.RETURNED, Kind.RESTORED, Kind.SEATED):
+            if entry.kind in ARRIVALS:
                 visit = visit._replace(joined_at=visit.joined_at or entry.number // 1000 / 1000)
             known[entry.visit] = visit._replace(ending=_ENDINGS.get(entry.kind, "expired"))
         return [*known.values()]

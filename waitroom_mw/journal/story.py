@@ -2,16 +2,14 @@
 
 from collections import Counter
 
-from waitroom_mw.display.charts import duration
+from waitroom_mw.display.wording import counted, duration, moment
 from waitroom_mw.feature import reference_of
 from waitroom_mw.journal.audit import UNCHECKED, UNEXPLAINED, reason_of
-from waitroom_mw.journal.entries import Entry, Extent, Kind, Reader
+from waitroom_mw.journal.entries import ARRIVALS, Entry, Extent, Kind, Reader
 from waitroom_mw.journal.replay import Replay
-from waitroom_mw.journal.wording import counted, moment
 
 MOST_STEPS = 30
 MOST_TICKETS = 10
-_ARRIVALS = (Kind.JOINED, Kind.BACK, Kind.RETURNED, Kind.RESTORED, Kind.SEATED)
 _ADMISSIONS = (Kind.ADMITTED, Kind.SEATED)
 _ENDINGS = (Kind.COMPLETED, Kind.LEFT, Kind.REMOVED, Kind.EXPIRED)
 _STEPS: dict[int, str] = {
@@ -96,7 +94,7 @@ def _step(entry: Entry) -> str:
 
 async def _wait(journal: Reader, extent: Extent, entries: list[Entry]) -> list[str]:
     """Say how long the wait was, and who got in during it though they came later."""
-    order = next((entry.number for entry in entries if entry.kind in _ARRIVALS), 0)
+    order = next((entry.number for entry in entries if entry.kind in ARRIVALS), 0)
     if not order:
         return ["Our records of your arrival are gone, so we cannot say who got in ahead of you."]
     joined = min(order // 1000, entries[0].at)

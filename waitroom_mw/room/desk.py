@@ -14,7 +14,7 @@ from waitroom_mw.queue.machine import FRONT
 from waitroom_mw.queue.protocol import Ask, End, Gone, Intent, Location, Pass, Peek, Reason, Rerank, Where
 from waitroom_mw.queue.state import lease_end
 from waitroom_mw.room.known import KnownVisit, identify
-from waitroom_mw.room.status import VisitStatus
+from waitroom_mw.room.status import LIVE_STATES, VisitStatus
 from waitroom_mw.room.storage import Storage
 from waitroom_mw.runtime import options
 
@@ -89,8 +89,7 @@ class Desk:
         return dataclasses.replace(status, joined_at=joined_at)
 
     async def inside(self, most: int) -> list[VisitStatus]:
-        if type(most) is not int or not 1 <= most <= MOST_LISTED:
-            raise options.bad("most", most, f"use a whole number from 1 to {MOST_LISTED:,}")
+        options.whole("most", most, 1, MOST_LISTED)
         await self._client.flush()
         if self._client.offline:
             raise self._outage()
@@ -109,7 +108,7 @@ class Desk:
     async def end(self, visit: KnownVisit) -> tuple[VisitStatus, Change | None]:
         """A visit that has ended already stays as it is."""
         before = await self.lookup(visit)
-        if before.state not in _STATES.values():
+        if before.state not in LIVE_STATES:
             return before, None
         change = self._change(before, "removed")
         await self._client.require(End(visit.id, Reason.REMOVED, 0), lambda it: it.logged(change))

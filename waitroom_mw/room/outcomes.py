@@ -7,12 +7,11 @@ from waitroom_mw.display.typed import show_setting
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.settings import UNKNOWN
 from waitroom_mw.room.line import Line
-from waitroom_mw.room.status import VisitStatus
+from waitroom_mw.room.status import LIVE_STATES, VisitStatus
 from waitroom_mw.runtime.options import iso
 
 EACH_ITS_OWN = "each line's own"
 _STATES = {"everyone": "letting everyone through", "early": "not open yet"}
-_LIVE = ("present", "away", "inside", "lapsed")
 
 
 class Outcome(NamedTuple):
@@ -126,7 +125,7 @@ def of_visit(call: str, before: VisitStatus, after: VisitStatus) -> Outcome:
     if before.state == "unknown":
         return Outcome.of(False, "No such visit is known.")
     visit = f"Visit {before.reference}"
-    if before.state not in _LIVE:
+    if before.state not in LIVE_STATES:
         return Outcome.of(False, f"{visit} was over already.")
     if call != "front":
         ending = "is completed" if after.state == "completed" else "is ended, and counts as no purchase"

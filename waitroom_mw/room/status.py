@@ -139,6 +139,10 @@ def ceiling_of_lines(room: Document, lines: Mapping[str, LineStatus]) -> Ceiling
     return _set_by(room)
 
 
+LIVE_STATES = ("present", "away", "inside", "lapsed")
+"""Those of a visit that has not ended."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class VisitStatus:
     id: str
@@ -158,6 +162,6 @@ class VisitStatus:
     """The same, for one who is inside or has lapsed."""
 
     def as_json(self) -> dict[str, Any]:
-        """An unknown visit has only the members that it had in release 0.1.0."""
+        """An unknown visit has only `id`, `state`, `position` and `expires_in`."""
         members = list(vars(self).items())
         return dict(members[:4] if self.state == "unknown" else members)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from waitroom_mw.display.charts import duration
+from waitroom_mw.display.wording import duration
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.feature import Answer, Arrival, Notice, Panel, Proceed, Response, Ticket, Visitor
 from waitroom_mw.room import Line

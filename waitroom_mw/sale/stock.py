@@ -101,6 +101,5 @@ async def _add(line: Line, fields: Mapping[str, Any], request: Request) -> Mappi
     options.only(fields, ["units"], "field")
     units: Any = fields.get("units")
     await line.add_stock(typed.parse(units, "units") if isinstance(units, str) else units)  # type: ignore[arg-type]
-    return {"stock": line.settings.stock, "left": line.last_status().left} | outcomes.of_restocking(
-        line
-    )._asdict()
+    outcome = outcomes.of_restocking(line)
+    return {"stock": line.settings.stock, "left": line.last_status().left} | outcome._asdict()

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
-from waitroom_mw.display.charts import duration
+from waitroom_mw.display.wording import duration
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.simulator import demand
 from waitroom_mw.simulator.app import THINKING

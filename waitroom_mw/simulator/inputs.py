@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from waitroom_mw.display import typed
-from waitroom_mw.display.charts import duration
+from waitroom_mw.display.wording import duration
 from waitroom_mw.simulator.crowd import Crowd
 
 Rows: TypeAlias = list[tuple[str, str]]

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from markupsafe import Markup
-
-from waitroom_mw.display.assets import CHART_STYLE
+from waitroom_mw.display.assets import INLINE_CHART_STYLE
 from waitroom_mw.display.charts import Chart
 from waitroom_mw.display.templating import environment
 from waitroom_mw.simulator.inputs import Inputs, Rows
@@ -47,7 +45,7 @@ class Sheet:
 
     def as_html(self, command: str) -> str:
         template = environment("waitroom_mw.simulator").get_template("report.html")
-        return template.render(sheet=self, command=command, chart_css=Markup(CHART_STYLE.body.decode()))
+        return template.render(sheet=self, command=command, chart_css=INLINE_CHART_STYLE)
 
     def as_text(self) -> str:
         blocks = [textwrap.fill(paragraph, WIDTH, break_on_hyphens=False) for paragraph in self.answer]

@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Callable
 
-from waitroom_mw.display.charts import Chart, chart, duration
+from waitroom_mw.display.charts import Chart, chart
+from waitroom_mw.display.wording import duration
 from waitroom_mw.simulator.inputs import Inputs
 from waitroom_mw.simulator.report import Report, Spread
 from waitroom_mw.simulator.sheet import Sheet
