@@ -187,7 +187,7 @@ def test_advice_on_the_stay(shop_with_admin):
         visitor.complete()
     shop.pass_time(150, staying=[slowest], step=5)
     slowest.complete()
-    assert "(0 of 11). 99% fit into 2 min 30 s, which suggests max_stay=150. The least is 60" in advice(shop)
+    assert advice(shop).endswith("(0 of 11). 99% fit into 2 min 30 s, which suggests max_stay=150.")
 
 
 def test_advice_on_completion_heartbeats_and_retention(shop_with_admin):
