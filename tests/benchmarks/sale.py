@@ -11,8 +11,6 @@ from tests.benchmarks.harness import Row, request
 from tests.benchmarks.room import APP, JOIN, TICKETS, join
 from tests.benchmarks.scale import Crowd, slowest_script
 from tests.support.processes import program
-from waitroom_mw import simulator
-from waitroom_mw.queue.settings import Settings
 from waitroom_mw.runtime.signing import new_id
 
 EARLY = 500_000
@@ -46,17 +44,7 @@ def opening(bench):
         stall = crowd.ask("report")["stall"]
         print(f"| {phase} | {rate:,.0f} | {slowest_script(bench.redis):.1f} | {stall:.1f} |")
     crowd.server.kill()
-
-    crowd, scenario = (
-        simulator.Crowd(visitors=EARLY, arrival=60, give_up=0),
-        simulator.Scenario(opens_in=120, until=160),
-    )
-    timeline = simulator.simulate(crowd, Settings(capacity=1000), scenario=scenario).timeline
-    before, after = (max(it.polls_per_second for it in timeline[start : start + 40]) for start in (79, 119))
-    print(
-        f"\nSimulated peak of polls a second: {before:,.0f} before the opening, {after:,.0f} after\n",
-        flush=True,
-    )
+    print(flush=True)
 
 
 def proof_of_work(bench):
