@@ -1,5 +1,6 @@
 """The command that reports on a sale from its journal."""
 
+import gc
 import shutil
 import sys
 import tempfile
@@ -25,6 +26,9 @@ def report(target: Target, room: str | None, csv: bool, json: bool, output: Path
     room, name = the_room(target, room), "visits.csv" if csv else "report.json" if json else "report.html"
     if output is None and name == "report.html" and sys.stdout.isatty():
         raise click.UsageError("name a file for the page: --output report.html")
+    # A replay makes millions of short-lived rows and no cycles, so the collector would only slow it down.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     if output is None:
         return target.download(room, name, lambda text: click.echo(text, nl=False))
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as draft:  # a failure spares the old file

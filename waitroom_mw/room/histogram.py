@@ -1,5 +1,6 @@
 """A small histogram of whole numbers, such as the seconds that journeys took."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -19,9 +20,7 @@ class Histogram(Counter[int]):
         return cls({int(value): count for value, count in dumped.items()})
 
     def record(self, value: float) -> None:
-        whole = max(0, math.ceil(value))
-        step = 10 ** max(0, len(str(whole)) - 2)
-        self[whole + -whole % step] += 1
+        self[_rounded_up(value)] += 1
 
     def percentile(self, percent: float) -> int | None:
         """The least value that this percentage fits into, or None if nothing was recorded."""
@@ -38,3 +37,10 @@ class Histogram(Counter[int]):
     def above(self, limit: int) -> int:
         """How many values were higher."""
         return sum(count for value, count in self.items() if value > limit)
+
+
+@functools.lru_cache(4096)  # a report records millions of values, and few different ones
+def _rounded_up(value: float) -> int:
+    whole = max(0, math.ceil(value))
+    step: int = 10 ** max(0, len(str(whole)) - 2)
+    return whole + -whole % step
