@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import math
 import os
@@ -42,6 +43,10 @@ def pytest_collection_modifyitems(items):
         hand = long[worker::workers]
         dealt += [*hand, *itertools.islice(others, max(0, stretch - len(hand)))]
     items[:] = dealt
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the modules of five frameworks
 
 
 @pytest.fixture
