@@ -3,6 +3,7 @@
 import pytest
 
 from tests.conftest import on_redis
+from tests.support.command import succeeds
 from waitroom_mw import ConfigError
 from waitroom_mw.testing import RoomTester
 
@@ -108,6 +109,16 @@ def test_the_budget_grows_with_the_workers_that_get_polls(open_shop):
             worker.tick()
         workers[2].tick()
         assert workers[2].status().poll_budget == pytest.approx(serving * 800, rel=0.01)
+
+
+@on_redis
+def test_the_command_on_redis_shows_the_workers_polls(open_shop, store):
+    shop = open_shop(crowd_share=0.1)
+    shop.joined(20)
+    shop.tick()
+    shown = succeeds("status", "--store", store, "--namespace", shop.middleware.backend.namespace)
+    assert (polls := shop.status().polls) > 0
+    assert f" {polls:.0f}, of a budget of 800\n" in shown
 
 
 @pytest.mark.parametrize("option", [{"crowd_share": 25}, {"max_polls": 0}, {"board_cached": "yes"}])

@@ -208,8 +208,9 @@ def _say_outcome(answer: Mapping[str, Any]) -> None:
 def _described(status: Mapping[str, Any]) -> str:
     rate, shown = status["completion_rate"], typed.show_setting
     seen = status.get("observation")  # an older server has none
+    mode = "sold out" if (status["mode"], status.get("left")) == ("closed", 0) else status["mode"]
     rows = [
-        ("room", f"{status['room']}, {'only observing: nobody waits' if seen else status['mode']}"),
+        ("room", f"{status['room']}, {'only observing: nobody waits' if seen else mode}"),
         *([("message", json.dumps(status["message"], ensure_ascii=False))] if status["message"] else []),
         *([("rebuilding", "Redis lost data: nobody new is admitted")] if status.get("rebuilding") else []),
         ("inside", f"{status['active']:,} of {status['capacity']:,}"),
@@ -222,9 +223,8 @@ def _described(status: Mapping[str, Any]) -> str:
         ("completion rate", "unknown" if rate is None else f"{rate:.0%}"),
         ("timeout in force", duration(status["idle_timeout"])),
     ]
-    if "poll_budget" in status:  # an older server has none
-        used = "unknown" if status["polls"] is None else f"{status['polls']:,.0f}"
-        rows.append(("polls a second", f"{used}, of a budget of {status['poll_budget']:,.0f}"))
+    if (polls := status.get("polls")) is not None:  # an older server has none, nor has the line of a key
+        rows.append(("polls a second", f"{polls:,.0f}, of a budget of {status['poll_budget']:,.0f}"))
         rows.append(("longest ttl", duration(status["longest_ttl"])))
     rows += _settings(status)
     for change in status["changes"][-CHANGES_SHOWN:]:

@@ -1,12 +1,12 @@
 """How many polls a second each line may have: a share of what the workers carry, by their own measurement."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from waitroom_mw.queue.client import LineClient
 from waitroom_mw.room.lines import Lines
+from waitroom_mw.room.workers import Worker, list_worker, listed_workers
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.signing import new_id
 
@@ -19,8 +19,6 @@ MEMORY = 0.97  # of a measurement, for each one that follows it
 CROWDED = 10  # requests of the crowd in a measurement
 BACKGROUND = 10  # the worker's own jobs in a measurement, counted as so many requests
 REDIS_CARRIES = 4000  # polls a second; docs/performance.md says what that takes of its core
-LISTED_FOR = 5
-WORKERS = 1000
 
 
 class _Average:
@@ -84,15 +82,13 @@ class Budget:
         self._load.clients = [client for lines in demands.values() for client in lines]
         shares = divide(capacity, {room: sum(lines.values()) for room, lines in demands.items()})
         for room, lines in demands.items():
-            served = sum(client.take_count() for client in lines)
-            table = room.storage.table("workers")
+            share, served = shares[room], sum(client.take_count() for client in lines)
             if served:  # a worker that gets no polls carries none
-                await table.put(
-                    f"{self._id}.{os.getpid()}", json.dumps([shares[room], served / seconds]), LISTED_FOR
-                )
-            rows = [json.loads(row.text) for row in await table.rows(WORKERS)]
-            total = min(sum(it for it, _ in rows) or shares[room], REDIS_CARRIES * shares[room] / capacity)
-            room.poll_budget, room.polls = total, sum(it for _, it in rows)
+                own = Worker(share, served / seconds, room.poll_budget or share, room.longest_ttl)
+                await list_worker(room.storage, f"{self._id}.{os.getpid()}", own)
+            workers = await listed_workers(room.storage)
+            total = min(sum(it.carries for it in workers) or share, REDIS_CARRIES * share / capacity)
+            room.poll_budget, room.polls = total, sum(it.serves for it in workers)
             for client, budget in divide(total, lines).items():
                 client.exchange.budget = budget
 

@@ -33,6 +33,7 @@ from waitroom_mw.room.observation import Observation
 from waitroom_mw.room.options import RoomConfig
 from waitroom_mw.room.status import LineStatus, Status, VisitStatus, ceiling_of_lines
 from waitroom_mw.room.storage import Storage
+from waitroom_mw.room.workers import listed_workers
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.backend import Backend
 from waitroom_mw.runtime.breaker import Breaker
@@ -141,15 +142,27 @@ class Lines:
 
     # Over all lines
 
+    @property
+    def longest_ttl(self) -> float:
+        return max(line.client.view.longest_ttl for line in self) / 1000
+
+    async def _with_polls(self, status: Status) -> Status:
+        """The `waitroom` command serves no polls, so it takes the workers' figures."""
+        polls, budget, longest = self.polls, self.poll_budget, self.longest_ttl
+        if not self.own.client.exchange.is_worker and (workers := await listed_workers(self.storage)):
+            polls, budget = sum(it.serves for it in workers), max(it.room_budget for it in workers)
+            longest = max(it.longest_ttl for it in workers)
+        elif not self.config.key:
+            return dataclasses.replace(status, polls=round(polls, 1))
+        fixed = None if self.config.key else status.settings.max_polls
+        budget = round(fixed or budget or status.poll_budget)
+        return dataclasses.replace(status, polls=round(polls, 1), poll_budget=budget, longest_ttl=longest)
+
     async def status(self) -> Status:
-        status = dataclasses.replace(await self.own.status(), polls=round(self.polls, 1))
+        status = await self._with_polls(await self.own.status())
         if not self.config.key:
             return status
         await self._report_observed(self.by_key.values() if status.observation else ())
-        longest = max(line.client.view.longest_ttl for line in self) / 1000
-        status = dataclasses.replace(
-            status, poll_budget=round(self.poll_budget or status.poll_budget), longest_ttl=longest
-        )
         listed, removed = await self._listed(), await self._directory.removed_totals()
         lines = {key: figures for key, (figures, _) in listed.items()}
         for line in await self._read([key for key, it in lines.items() if self._outdated(key, it)][:PAGE]):
