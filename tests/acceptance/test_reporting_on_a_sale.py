@@ -109,6 +109,22 @@ def test_an_unfair_admission_for_the_last_unit_is_found(open_sale, monkeypatch):
     assert "1 got in for a reason that our records do not explain" in story(shop, first)
 
 
+@on_embedded
+def test_the_verdict_owns_up_to_a_move_for_the_last_unit(open_sale):
+    shop = open_sale(Stock(2))
+    holder, _, moved = shop.joined(3)
+    for _ in range(2):
+        shop.run(shop.room.move_to_front, moved.first["reference"])
+    holder.complete()
+    assert moved.poll()["status"] == "pass"
+    moved.complete()
+    report = totals(shop)
+    assert report["audit"]["put_ahead_for_last_units"] == 1
+    assert "1 buyer of the last units was put ahead by" in report["verdict"]
+    assert "Nobody else overtook" in report["verdict"]
+    assert story(shop, moved).count("to the front") == 1
+
+
 def test_a_journal_that_dropped_entries_is_never_called_complete(open_sale):
     shop = open_sale(journal=Journal(keep=60))
     shop.joined().complete()

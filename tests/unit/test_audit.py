@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from waitroom_mw.journal.audit import Entered
 from waitroom_mw.journal.compact import SortedNumbers
 from waitroom_mw.journal.entries import Entry, Extent, Kind
 from waitroom_mw.journal.replay import Replay
@@ -105,7 +106,8 @@ async def test_overtaking_counts_only_for_the_last_units():
     for visitor in [2, 1, *range(3, 29), 30]:
         entries += [admits(visitor, free=2), entry(Kind.COMPLETED, visitor, number=1)]
     replay = await replayed([it._replace(at=START + step) for step, it in enumerate(entries)])
-    assert [replay.visits.ids[it] for it in replay.audit.overtakers_for_last_units("")] == [id_of(30)]
+    overtakers = replay.audit.buyers_of_last_units("", Entered.PAST_THE_PRESENT)
+    assert [replay.visits.ids[it] for it in overtakers] == [id_of(30)]
 
 
 def test_sorted_numbers_agree_with_a_list(monkeypatch):

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from enum import IntEnum
 
 from waitroom_mw.journal.entries import Entry
 from waitroom_mw.journal.visits import Crowd, Visits
@@ -19,7 +20,16 @@ REASONS = {
     "away": "Earlier ones were away or asleep",
     "outage": "An outage or a rebuild",
 }
+PUT_AHEAD = frozenset({"invitation", "membership", "moved", "feature"})
 LAST_UNITS = 10
+
+
+class Entered(IntEnum):
+    """How a visit got in at its latest admission."""
+
+    IN_TURN = 0
+    PAST_THE_PRESENT = 1
+    PUT_AHEAD = 2
 
 
 def reason_of(priority: str) -> str:
@@ -33,7 +43,7 @@ class Audit:
     def __init__(self, visits: Visits) -> None:
         self.verdicts = Counter[str]()
         self._visits = visits
-        self._passed_the_present = bytearray()  # by visit, at its latest admission
+        self._entered = bytearray()  # by visit
         self._last_buyers: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def judge(self, visit: int, crowd: Crowd, admission: Entry) -> tuple[str, int]:
@@ -43,9 +53,6 @@ class Audit:
         ahead = admission.position - 1  # the machine's own count may convict, but never acquits
         if crowd.ranks.any_below(rank):
             ahead = max(ahead, crowd.ranks.below(rank))
-        if visit >= len(self._passed_the_present):
-            self._passed_the_present += bytes(len(visits.state) - len(self._passed_the_present))
-        self._passed_the_present[visit] = ahead > 0
 
         if ahead >= admission.number:
             verdict = UNEXPLAINED
@@ -64,6 +71,12 @@ class Audit:
         else:  # somebody who came earlier stands behind
             verdict = "feature" if crowd.set_back else UNEXPLAINED
         self.verdicts[verdict] += 1
+        if visit >= len(self._entered):
+            self._entered += bytes(len(visits.state) - len(self._entered))
+        if ahead > 0:
+            self._entered[visit] = Entered.PAST_THE_PRESENT
+        else:
+            self._entered[visit] = Entered.PUT_AHEAD if verdict in PUT_AHEAD else Entered.IN_TURN
         return verdict, ahead
 
     def note_purchase(self, visit: int, key: str) -> None:
@@ -75,11 +88,11 @@ class Audit:
     def keys_with_purchases(self) -> Iterable[str]:
         return self._last_buyers.keys()
 
-    def overtakers_for_last_units(self, key: str) -> list[int]:
-        """Return those who got one of a line's last units while a present visitor stood ahead of them."""
+    def buyers_of_last_units(self, key: str, entered: Entered) -> list[int]:
+        """Return those who got one of a line's last units, and got in that way."""
         found, units = [], 0
         for _, visit in sorted(self._last_buyers[key], reverse=True):
-            if units < LAST_UNITS and any(self._passed_the_present[visit : visit + 1]):
+            if units < LAST_UNITS and entered in self._entered[visit : visit + 1]:
                 found.append(visit)
             units += self._visits.units[visit]
         return found

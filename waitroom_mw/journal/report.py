@@ -17,7 +17,7 @@ from waitroom_mw.display.templating import environment
 from waitroom_mw.display.wording import counted, duration, moment
 from waitroom_mw.errors import ConfigError
 from waitroom_mw.feature import LineId, reference_of
-from waitroom_mw.journal.audit import IN_ORDER, REASONS, UNCHECKED, UNEXPLAINED
+from waitroom_mw.journal.audit import IN_ORDER, REASONS, UNCHECKED, UNEXPLAINED, Entered
 from waitroom_mw.journal.entries import Entry, Extent, Kind
 from waitroom_mw.journal.replay import SLICE, Log, Replay, Sample
 from waitroom_mw.journal.storage import journal_of
@@ -77,7 +77,7 @@ async def _report(room: Room, line: Line) -> tuple[dict[str, Any], list[Sample]]
     for start in range(0, len(everyone), SLICE):
         outcomes.update(map(replay.visits.outcome, everyone[start : start + SLICE]))
         await asyncio.sleep(0)
-    overtaken = await _check_last_units(room, replay)
+    last_units = await _check_last_units(room, replay)
     dropped = (await extent_of(line)).dropped  # with any that went while we read
 
     def listed(log: Log) -> dict[str, Any]:
@@ -104,7 +104,7 @@ async def _report(room: Room, line: Line) -> tuple[dict[str, Any], list[Sample]]
             "admissions": verdicts.total(),
             **{name: verdicts[name] for name in (IN_ORDER, UNCHECKED, UNEXPLAINED)},
             "explained": {name: verdicts[name] for name in REASONS},
-            "overtaken_for_last_units": overtaken,
+            **last_units,
             "findings": listed(replay.findings),
         },
         "changes": listed(replay.changes),
@@ -113,16 +113,17 @@ async def _report(room: Room, line: Line) -> tuple[dict[str, Any], list[Sample]]
     return report | {"verdict": _verdict(report)}, replay.samples
 
 
-async def _check_last_units(room: Room, replay: Replay) -> int | None:
-    """Return how many of the last units went out of turn, or None if nothing is sold out."""
-    status, visits, overtaken = await room.status(), replay.visits, None
+async def _check_last_units(room: Room, replay: Replay) -> dict[str, int | None]:
+    """Count the buyers of the last units who passed somebody. A count is None if nothing is sold out."""
+    status, visits, overtaken, put_ahead = await room.status(), replay.visits, None, None
     for key in replay.audit.keys_with_purchases:
         if (await room[key].status() if key in status.lines else status).left == 0:
-            buyers = replay.audit.overtakers_for_last_units(key)
+            put_ahead = (put_ahead or 0) + len(replay.audit.buyers_of_last_units(key, Entered.PUT_AHEAD))
+            buyers = replay.audit.buyers_of_last_units(key, Entered.PAST_THE_PRESENT)
             overtaken = (overtaken or 0) + len(buyers)
             for it in buyers:
                 replay.findings.add(Entry(visits.admitted_at[it], Kind.COMPLETED, visits.ids[it], key))
-    return overtaken
+    return {"overtaken_for_last_units": overtaken, "put_ahead_for_last_units": put_ahead}
 
 
 def _percentiles(tenths: Histogram) -> dict[str, float | None]:
@@ -141,7 +142,10 @@ def _verdict(report: dict[str, Any]) -> str:
     of_all = f"Of {counted(audit['admissions'], 'admission', 'admissions')} in the journal"
     said.append(f"{of_all}, {counted(audit[UNEXPLAINED], 'is', 'are', 'none is')} unexplained.")
     if (overtaken := audit["overtaken_for_last_units"]) is not None:
-        buyers = counted(overtaken, "buyer", "buyers", "Nobody")
+        if put_ahead := audit["put_ahead_for_last_units"]:
+            who = counted(put_ahead, "buyer of the last units was", "buyers of the last units were")
+            said.append(f"{who} put ahead by an invitation, a membership, an operator or another rule.")
+        buyers = counted(overtaken, "buyer", "buyers", "Nobody else" if put_ahead else "Nobody")
         said.append(f"{buyers} overtook a present visitor for one of the last units.")
     return " ".join(said)
 
