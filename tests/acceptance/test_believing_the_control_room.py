@@ -64,13 +64,15 @@ def test_the_desk_and_the_stock_say_what_they_did(open_shop):
     shop = shop_with(open_shop, Stock(5))
     holder, _, last = (it.first["reference"] for it in shop.joined(3))
     assert outcome(shop, f"POST visits/{last}/front").endswith("is now at position 1.")
+    assert outcome(shop, f"POST visits/{last}/front").startswith(f"Nothing changed. Visit {last} was moved")
     assert "no purchase" in outcome(shop, f"DELETE visits/{last}")
     assert outcome(shop, f"DELETE visits/{last}") == f"Nothing changed. Visit {last} was over already."
     assert outcome(shop, "DELETE visits/0000-0000") == "Nothing changed. No such visit is known."
     assert outcome(shop, f"POST visits/{holder}/release", units=5) == f"Visit {holder} is completed."
     assert "is sold out. Add to the stock" in outcome(shop, "POST resume")
-    outcome(shop, "POST close")
-    assert outcome(shop, "POST stock", units=2).endswith("is now 7, with 2 left. Room default is closed.")
+    assert "is sold out. It is also closed. Resume and add to the stock" in outcome(shop, "POST close")
+    restocked = outcome(shop, "POST stock", units=2)
+    assert restocked.endswith("is now 7, with 2 left. Room default is closed. Resume to sell it.")
     assert "Passes ended: 0. Places ended: 1." in outcome(shop, "POST reset")
 
 

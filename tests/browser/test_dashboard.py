@@ -100,7 +100,8 @@ def test_support_finds_a_caller_moves_them_and_ends_their_visit(site, new_page):
         expect(desk.locator(".desk output")).to_contain_text(shows)
 
     reference = caller.locator("#reference").inner_text()
-    at_the_desk("Look up", "0000 0000", "No visit is known")
+    for typed in ("0000 0000", " ", "..", "0/0"):
+        at_the_desk("Look up", typed, f'No visit is known as "{typed.strip()}"')
     at_the_desk("Look up", reference.lower().replace("-", " "), "at position 4")
     expect(desk.locator(".desk output")).to_contain_text("UTC you joined the line at position 4.")
     desk.get_by_role("link", name="Report").click()

@@ -22,9 +22,9 @@ async def perform(
         case "GET", ["visits", id]:
             return (await room.lookup(id.strip())).as_json()
         case "DELETE", ["visits", id]:
-            return await _change_visit(room, id.strip(), "end", fields)
+            return await _change_visit(room, line, id.strip(), "end", fields)
         case "POST", ["visits", id, "front" | "release" as call]:
-            return await _change_visit(room, id.strip(), call, fields)
+            return await _change_visit(room, line, id.strip(), call, fields)
     if method == "GET" or not (outcome := await _steer(room, line, method, path, fields)):
         return None
     status = line.last_status()
@@ -68,15 +68,18 @@ async def _steer(
     return None
 
 
-async def _change_visit(room: Room | Line, id: str, call: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+async def _change_visit(
+    room: Room | Line, line: Line, id: str, call: str, fields: Mapping[str, Any]
+) -> dict[str, Any]:
     before = await room.lookup(id)  # which raises in an outage
+    log = line.own.changes
     if call == "release":
         options.only(fields, ["units"], "field")
         await room.release(before.id, **fields)
         after = await room.lookup(before.id)
     else:
         after = await (room.end_visit if call == "end" else room.move_to_front)(before.id)
-    return after.as_json() | outcomes.of_visit(call, before, after)._asdict()
+    return after.as_json() | outcomes.of_visit(call, before, after, line.own.changes != log)._asdict()
 
 
 def _following(lines: list[Line]) -> list[Line]:

@@ -121,6 +121,8 @@ class Desk:
         if before.state not in ("present", "away"):
             raise ConfigError(f"visit {before.reference} is {before.state}: only one who waits can be moved")
         moved, change = self._client.document.moved, self._change(before, "front")
+        if visit.id in moved and before.position == 1:
+            return before, None
         rank = moved.get(visit.id) or max([MOVED + self._client.view.time(), *moved.values()]) + 1
         await self._client.require(
             Rerank(visit.id, rank), lambda it: it.moving(visit.id, rank).logged(change)

@@ -63,7 +63,7 @@ def of_mode(line: Line, before: Document, call: str, steered: Sequence[Line]) ->
     return Outcome.of(
         changed,
         what_holds(line),
-        "A pause would let visitors join again, so resume first."
+        "Only resume ends a closing, and it lets visitors in at once."
         * (call == "pause" and before.mode == "closed"),
         *(f"Line {it.name} is {state(it)}." for it in steered if it.phase != line.phase),
     )
@@ -111,7 +111,7 @@ def of_reverting_all(line: Line, before: Document, steered: Sequence[Line]) -> O
 
 def of_restocking(line: Line) -> Outcome:
     text = f"The stock of {line.name} is now {line.settings.stock:,}, with {line.client.left:,} left."
-    return Outcome.of(True, text, obstacle(line))
+    return Outcome.of(True, text, obstacle(line), "Resume to sell it." * (line.own.mode == "closed"))
 
 
 def of_reset(line: Line, passes: int, places: int) -> Outcome:
@@ -120,8 +120,8 @@ def of_reset(line: Line, passes: int, places: int) -> Outcome:
     )
 
 
-def of_visit(call: str, before: VisitStatus, after: VisitStatus) -> Outcome:
-    """`call` is "front", "release" or "end"."""
+def of_visit(call: str, before: VisitStatus, after: VisitStatus, logged: bool) -> Outcome:
+    """`call` is "front", "release" or "end". `logged` says whether it went into the log of changes."""
     if before.state == "unknown":
         return Outcome.of(False, "No such visit is known.")
     visit = f"Visit {before.reference}"
@@ -130,6 +130,8 @@ def of_visit(call: str, before: VisitStatus, after: VisitStatus) -> Outcome:
     if call != "front":
         ending = "is completed" if after.state == "completed" else "is ended, and counts as no purchase"
         return Outcome.of(True, f"{visit} {ending}.")
+    if not logged:
+        return Outcome.of(False, f"{visit} was moved to the front already.")
     if after.state == "away":
         return Outcome.of(True, f"{visit} is away, and will be at the front on their return.")
     where = f"at position {after.position:,}" if after.position else after.state
@@ -151,7 +153,8 @@ def _causes(line: Line) -> Iterator[str]:
     if line.phase == "early" and settings.opens_at:
         yield f"It opens at {iso(settings.opens_at)}."
     if line.client.left == 0:
-        yield "Add to the stock to let anyone in."
+        closed = line.own.mode == "closed"
+        yield f"{'It is also closed. Resume and add' if closed else 'Add'} to the stock to let anyone in."
     if line.phase == "paused":
         yield "Visitors can join, but nobody new is let in."
     elif document.mode == "paused":

@@ -60,8 +60,10 @@
     expired: "no longer has a place or a pass",
   };
 
+  const unknownVisit = (id) => new Error(`No visit is known as "${id}". It may be mistyped, or long over.`);
+
   function describeVisit({ id, reference, room, state, position, expires_in, joined_at, admitted_at }) {
-    if (state === "unknown") throw new Error(`No visit is known as "${id}". It may be mistyped, or long over.`);
+    if (state === "unknown") throw unknownVisit(id);
     const lines = [
       `${reference} ${STANDINGS[state]}${position ? `, at position ${position.toLocaleString("en")}` : ""}.`,
       `Joined: ${joined_at ? moment(joined_at) : "not recorded"}`,
@@ -107,6 +109,8 @@
     // What an earlier action led to may no longer hold.
     for (const earlier of document.querySelectorAll("details output")) earlier.value = "";
     try {
+      const id = pattern.includes("{id}") && form.elements.id.value.trim();
+      if (id !== false && /^\.*$|\//.test(id)) throw unknownVisit(id); // as a path, it would name another call
       const answer = await ask(url, method, body);
       if (pattern === "visits/{id}" && method === "GET") return await showVisit(answer, url, output);
       for (const input of method === "PATCH" ? inputs : (button.closest("tr")?.querySelectorAll("input") ?? [])) {
