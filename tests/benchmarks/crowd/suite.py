@@ -56,12 +56,13 @@ def on_worker(bench, part, commit):
         APP, commit, store=bench.redis.url, env={"UVICORN_TIMEOUT_KEEP_ALIVE": "3600"}, **options
     )
     patience = flags.patience_beside if commit else flags.patience
-    with apart(lambda: holders.hold(server.port, flags.holders, samples)):
+    with apart(lambda: holders.hold(server.port, flags.holders, samples)) as inside:
         eventually(samples.exists)
         # The crowd gives way on its core, or the holders would be timed waiting for it.
         with apart(lambda: part(worker.Trial(bench, server, samples), patience), niceness=10) as crowd:
             succeeded = finish(crowd, flags.quiet + flags.settle + patience)
             output = server.output
+            inside.kill()  # first, or it would report the server's end as an error
             server.kill()
     if not succeeded or re.search("Traceback|Redis", output):
         print(f"The worker's last output:\n{output[-1500:]}", flush=True)
