@@ -9,8 +9,8 @@ from waitroom_mw.simulator.app import THINKING
 from waitroom_mw.simulator.crowd import Crowd
 from waitroom_mw.simulator.model import Outcome
 
-# How many of each one worker serves in a second, if it does nothing else.
-JOINS, POLLS, HEARTBEATS, REQUESTS = 1550, 3100, 4500, 3450
+# How many of each a slow worker serves in a second, if it does nothing else.
+JOINS, POLLS, HEARTBEATS, REQUESTS = 1300, 2550, 4350, 3400
 CROWD_SHARE = 0.25  # of a worker's core, for polls
 BUSY = 0.7  # of a worker's core, for everything
 PLACE_BYTES = 275
