@@ -25,6 +25,7 @@ from waitroom_mw.sale import (
     Opening,
     PassLimit,
     ProofOfWork,
+    Stock,
 )
 from waitroom_mw.testing import ManualClock
 
@@ -63,6 +64,8 @@ def every_feature():
         OnePerAccount(lambda connection: connection.headers.get("x-account")),
         AddressLimit(tickets=10**9),
         PassLimit(requests=1000, per=1),
+        Stock(1_000_000),
+        Journal(),
     ]
 
 
