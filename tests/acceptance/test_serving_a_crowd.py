@@ -5,6 +5,7 @@ import pytest
 from tests.conftest import on_redis
 from tests.support.command import succeeds
 from waitroom_mw import ConfigError
+from waitroom_mw.room import budget
 from waitroom_mw.testing import RoomTester
 
 
@@ -99,7 +100,14 @@ def test_looks_at_an_uncached_board_count_in_the_budget(crowded, cached):
     assert board["ttl"] == 5 if cached else board["waiting"] / board["ttl"] == pytest.approx(4 / 5, rel=0.01)
 
 
+@pytest.fixture
+def fixed_cost(monkeypatch):
+    """A poll keeps its first cost, however slow the machine is."""
+    monkeypatch.setattr(budget, "COSTS", (budget.FIRST_COST, budget.FIRST_COST))
+
+
 @on_redis
+@pytest.mark.usefixtures("fixed_cost")
 def test_the_budget_grows_with_the_workers_that_get_polls(open_shop):
     workers = [open_shop(crowd_share=0.1) for _ in range(3)]
     _, waiter = workers[0].joined(2)
@@ -112,7 +120,9 @@ def test_the_budget_grows_with_the_workers_that_get_polls(open_shop):
 
 
 @on_redis
-def test_the_command_on_redis_shows_the_workers_polls(open_shop, store):
+@pytest.mark.usefixtures("fixed_cost")
+def test_the_command_on_redis_shows_the_workers_polls(open_shop, store, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.room.workers.LISTED_FOR", 600)  # the command is on the real clock
     shop = open_shop(crowd_share=0.1)
     shop.joined(20)
     shop.tick()

@@ -23,7 +23,7 @@ def cache_activity(shop, holders):
 def test_a_report_of_several_calls_comes_ahead_of_the_sweep(open_shop):
     shop = open_shop(capacity=BATCH + 1)
     cache_activity(shop, BATCH + 1)
-    shop.clock.advance(15)
+    shop.run(shop.clock.advance, 15)  # on the loop, so that it cannot fall into the middle of a sync
     assert shop.status().active == BATCH + 1
 
 
@@ -32,7 +32,7 @@ def test_a_late_report_revives_no_pass_that_another_worker_has_lapsed(open_shop)
     late, other = open_shop(), open_shop()
     cache_activity(late, 1)
     report = late.room.line.client.passes.take_activity(everything=True)[0]
-    late.clock.advance(15)
+    late.run(late.clock.advance, 15)
     assert other.status().active == 0
     assert isinstance(late.run(late.room.line.client.send, report._replace(age=15_000)), Gone)
     assert late.status().active == 0
