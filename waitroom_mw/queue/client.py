@@ -165,9 +165,9 @@ class LineClient:
             await self.flush()
 
     async def close(self) -> None:
-        """Send what only this worker knows."""
+        """Send what only this worker knows. Outlast any call under way, or it would connect again."""
         self._deferred += self.passes.take_activity(everything=True)
-        if self._deferred:
+        if self._deferred or self._batches.busy:
             await self.flush()
 
     async def configure(self, edit: Edit | None = None, *, reset: bool = False) -> None:

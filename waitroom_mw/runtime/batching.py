@@ -31,6 +31,11 @@ class GroupCommit(Generic[T, R]):
         self._queues: dict[asyncio.AbstractEventLoop, deque[tuple[T, asyncio.Future[R]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # an event loop holds its tasks only weakly
 
+    @property
+    def busy(self) -> bool:
+        """Whether a batch of the running loop is under way, even one whose callers were cancelled."""
+        return asyncio.get_running_loop() in self._queues
+
     def submit(self, item: T) -> asyncio.Future[R]:
         loop = asyncio.get_running_loop()
         queue = self._queues.get(loop)
