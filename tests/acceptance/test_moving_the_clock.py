@@ -10,8 +10,9 @@ from waitroom_mw.sessions import SessionMiddleware
 
 
 @pytest.fixture
-def shop(where):
-    """It has no lifespan, so nothing runs between two requests."""
+def shop(where, monkeypatch):
+    """Nothing runs between two requests, nor beside an open WebSocket."""
+    monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
     middleware = WaitingRoomMiddleware(
         build_app(), paths=["/checkout"], capacity=1, store_timeout=20, **where
     )
@@ -34,9 +35,10 @@ def test_an_open_websocket_keeps_the_slot(shop, clock):
         assert not shop.visitor().enters()
 
 
-@pytest.mark.parametrize("used_after", [0.5, 50])
-@pytest.mark.parametrize(("silence", "expires"), [(99.9, False), (100, True)])
+@pytest.mark.parametrize("used_after", [50, 5000])
+@pytest.mark.parametrize(("silence", "expires"), [(9990, False), (10_000, True)])
 def test_a_cached_session_counts_from_its_last_use(where, clock, used_after, silence, expires, monkeypatch):
+    """Redis expires the last ten seconds in real time, which leaves a slow machine enough."""
     monkeypatch.setattr("waitroom_mw.sessions.middleware.SYNC_INTERVAL", 3600)
 
     async def app(scope, receive, send):
@@ -45,7 +47,7 @@ def test_a_cached_session_counts_from_its_last_use(where, clock, used_after, sil
         await JSONResponse(scope["session"].get("user"))(scope, receive, send)
 
     del where["secret"]
-    middleware = SessionMiddleware(app, SECRET, idle_timeout=100, store_timeout=20, **where)
+    middleware = SessionMiddleware(app, SECRET, idle_timeout=10_000, store_timeout=20, **where)
     client, other = TestClient(middleware), TestClient(middleware)
     client.get("/login")
     clock.advance(used_after)

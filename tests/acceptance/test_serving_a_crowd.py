@@ -84,6 +84,7 @@ def test_the_board_is_the_same_for_everyone_and_admits_nobody(crowded):
     shop.run(shop.room.announce, "Ten left")
     strangers.drain()
     holder.complete()
+    shop.status()  # or a sync between the two looks could change the board
     mine, anyones = (visitor.get("/_waitroom/default/board") for visitor in (sleeper, shop.visitor()))
     assert mine.content == anyones.content
     assert (mine.headers["cache-control"], mine.headers.get("set-cookie")) == ("public, max-age=2", None)
