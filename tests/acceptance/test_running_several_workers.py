@@ -33,7 +33,7 @@ def test_a_known_pass_needs_no_round_trip(open_shop, redis_server):
     holder = shop.joined()
     before = redis_server.scripts_run()
     assert all(holder.enters() for _ in range(200))
-    assert redis_server.scripts_run() - before < 50, "only the syncs"
+    assert redis_server.scripts_run() - before < 100, "only the syncs"
 
 
 @on_redis

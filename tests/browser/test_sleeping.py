@@ -23,6 +23,7 @@ class Sleeper:
         room.tick()
         page.on("request", lambda it: it.url.endswith("/poll") and self.polls.append(it))
         page.on("request", lambda it: it.url.endswith("/board") and self.looks.append(it))
+        page.add_init_script("Math.random = () => 0.5")  # or an early poll could come before the next look
         page.clock.install(time=0)
         page.clock.pause_at(1)
         page.goto(f"{url}/checkout")

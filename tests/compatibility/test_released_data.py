@@ -27,7 +27,8 @@ def mailbox(stack):
 
 
 @pytest.fixture
-def worker(own_redis, mailbox, stack):
+def worker(own_redis, mailbox, stack, monkeypatch):
+    monkeypatch.setattr("waitroom_mw.middleware.TICK", 3600)  # jobs run at `tick`, and never beside it
     keys.load(own_redis.url, KEYS)
     return stack.enter_context(Worker(own_redis.url, mailbox.url, SALE["now"]))
 
