@@ -36,15 +36,3 @@ def test_a_late_report_revives_no_pass_that_another_worker_has_lapsed(open_shop)
     assert other.status().active == 0
     assert isinstance(late.run(late.room.line.client.send, report._replace(age=15_000)), Gone)
     assert late.status().active == 0
-
-
-def test_a_stopping_worker_leaves_no_call_under_way(open_shop):
-    shop = open_shop()
-    line = shop.room.line.client
-
-    async def stop_during_a_call():
-        call = line.send(Ask("1", Intent.JOIN))
-        await line.close()
-        return call.done()
-
-    assert shop.run(stop_during_a_call)

@@ -165,9 +165,9 @@ class LineClient:
             await self.flush()
 
     async def close(self) -> None:
-        """Send what only this worker knows. Outlast any call under way, or it would connect again."""
+        """Send what only this worker knows."""
         self._deferred += self.passes.take_activity(everything=True)
-        if self._deferred or self._batches.busy:
+        if self._deferred:
             await self.flush()
 
     async def configure(self, edit: Edit | None = None, *, reset: bool = False) -> None:

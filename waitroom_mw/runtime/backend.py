@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 
 from waitroom_mw.runtime import options
+from waitroom_mw.runtime.batching import finish_batches
 from waitroom_mw.runtime.clock import Clock
 from waitroom_mw.runtime.connection import Connections
 from waitroom_mw.runtime.redis_urls import ClientFactory
 
 KEY_FORMAT = "v1"
 DEFAULT_TIMEOUT = 0.6
+FINISH_WITHIN = 5  # a batch may call a function of the app's, which may hang
 
 
 @dataclass(frozen=True)
@@ -49,5 +51,7 @@ class Backend:
             await self.redis.pool().connect()
 
     async def close(self) -> None:
+        """Let the calls under way finish first, or they would connect again."""
+        await finish_batches(FINISH_WITHIN)
         if self.redis:
             await self.redis.close()

@@ -9,6 +9,14 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+TASK_NAME = "waitroom_mw batches"
+
+
+async def finish_batches(seconds: float) -> None:
+    """Wait at most `seconds` for this loop's batches, even those whose callers were cancelled."""
+    if sending := [task for task in asyncio.all_tasks() if task.get_name() == TASK_NAME]:
+        await asyncio.wait(sending, timeout=seconds)
+
 
 class GroupCommit(Generic[T, R]):
     """Sends the items of many callers in batches. It uses no timer, so a lone caller waits for nobody.
@@ -31,18 +39,14 @@ class GroupCommit(Generic[T, R]):
         self._queues: dict[asyncio.AbstractEventLoop, deque[tuple[T, asyncio.Future[R]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # an event loop holds its tasks only weakly
 
-    @property
-    def busy(self) -> bool:
-        """Whether a batch of the running loop is under way, even one whose callers were cancelled."""
-        return asyncio.get_running_loop() in self._queues
-
     def submit(self, item: T) -> asyncio.Future[R]:
         loop = asyncio.get_running_loop()
         queue = self._queues.get(loop)
         if queue is None:
             queue = self._queues[loop] = deque()
             # The task serves many requests, so it gets the context variables of none.
-            task = loop.create_task(self._drain(loop, queue), context=contextvars.Context())
+            # `spawn` does the same, but would add a file to the path of every poll.
+            task = loop.create_task(self._drain(loop, queue), name=TASK_NAME, context=contextvars.Context())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         future: asyncio.Future[R] = loop.create_future()
