@@ -87,6 +87,13 @@ def where(store, clock):
 
 
 @pytest.fixture
+def no_background_work(monkeypatch):
+    """Rooms and sessions call the store only for a request or at `tick`."""
+    for interval in ("room.syncing.SYNC_INTERVAL", "sessions.middleware.SYNC_INTERVAL", "middleware.TICK"):
+        monkeypatch.setattr(f"waitroom_mw.{interval}", 3600)
+
+
+@pytest.fixture
 def open_shop(where, stack, monkeypatch, redis_server, request):
     """Starts a worker. On Redis, a second call starts a second worker of the same shop."""
     if not request.node.get_closest_marker("jobs_run_by_themselves"):

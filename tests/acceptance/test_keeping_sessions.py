@@ -618,9 +618,8 @@ def test_logouts_work_while_redis_is_out_of_memory(worker, tmp_path, stack, cloc
 
 
 @on_redis
-def test_beside_a_room_it_shares_the_connections(where, redis_server, monkeypatch):
-    for job in ("room.syncing.SYNC_INTERVAL", "sessions.middleware.SYNC_INTERVAL", "middleware.TICK"):
-        monkeypatch.setattr(f"waitroom_mw.{job}", 3600)  # a call beside the request would open a second one
+@pytest.mark.usefixtures("no_background_work")
+def test_beside_a_room_it_shares_the_connections(where, redis_server):
     url = where["store"] + "?client_name=shared"
     app = build_session_app()
     app.add_middleware(SessionMiddleware, secret_key=SECRET, store=url, namespace=where["namespace"])

@@ -10,9 +10,8 @@ from waitroom_mw.sessions import SessionMiddleware
 
 
 @pytest.fixture
-def shop(where, monkeypatch):
+def shop(where, no_background_work):
     """Nothing runs between two requests, nor beside an open WebSocket."""
-    monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
     middleware = WaitingRoomMiddleware(
         build_app(), paths=["/checkout"], capacity=1, store_timeout=20, **where
     )
@@ -37,9 +36,9 @@ def test_an_open_websocket_keeps_the_slot(shop, clock):
 
 @pytest.mark.parametrize("used_after", [50, 5000])
 @pytest.mark.parametrize(("silence", "expires"), [(9990, False), (10_000, True)])
-def test_a_cached_session_counts_from_its_last_use(where, clock, used_after, silence, expires, monkeypatch):
+@pytest.mark.usefixtures("no_background_work")
+def test_a_cached_session_counts_from_its_last_use(where, clock, used_after, silence, expires):
     """Redis expires the last ten seconds in real time, which leaves a slow machine enough."""
-    monkeypatch.setattr("waitroom_mw.sessions.middleware.SYNC_INTERVAL", 3600)
 
     async def app(scope, receive, send):
         if scope["path"] == "/login":

@@ -28,12 +28,13 @@ async def test_a_thousand_arrive_at_once(where, tmp_path, stack):
 
 
 @on_redis
+@pytest.mark.usefixtures("no_background_work")
 def test_a_known_pass_needs_no_round_trip(open_shop, redis_server):
     shop = open_shop()
     holder = shop.joined()
     before = redis_server.scripts_run()
     assert all(holder.enters() for _ in range(200))
-    assert redis_server.scripts_run() - before < 100, "only the syncs"
+    assert redis_server.scripts_run() == before
 
 
 @on_redis

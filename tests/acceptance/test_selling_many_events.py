@@ -50,8 +50,8 @@ def test_an_unknown_key_makes_nothing(open_events, redis_server, where):
 
 
 @on_redis
-def test_hundreds_of_events_at_once(open_events, redis_server, monkeypatch):
-    monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
+@pytest.mark.usefixtures("no_background_work")
+def test_hundreds_of_events_at_once(open_events, redis_server):
     shop = open_events()
     tourist = shop.visitor()
     assert all(tourist.enters(f"/events/{number}") for number in range(1, 401))

@@ -158,8 +158,8 @@ def test_points_of_all_workers_count_and_a_takeover_tells_once(open_shop, app, m
 
 
 @on_redis
-def test_recording_makes_no_redis_call(open_shop, app, redis_server, monkeypatch):
-    monkeypatch.setattr("waitroom_mw.room.syncing.SYNC_INTERVAL", 3600)
+@pytest.mark.usefixtures("no_background_work")
+def test_recording_makes_no_redis_call(open_shop, app, redis_server):
     alerts = Alerts([DECLINES])
     shop = open_shop(app, features=[alerts])
     before = redis_server.scripts_run()
