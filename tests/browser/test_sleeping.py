@@ -191,6 +191,23 @@ def test_it_hears_that_the_visitor_left_in_another_tab(sleeper):
     assert len(it.polls) == 1
 
 
+def test_it_hears_that_the_visitor_left_on_a_page_of_the_app(sleeper):
+    it = sleeper()
+    other = it.page.context.new_page()
+    other.goto(it.page.url.removesuffix("checkout"))
+    other.add_script_tag(url="/_waitroom/default/waitroom.js")
+    other.evaluate("waitroom.leave()")
+    it.shows("reason", "You left the line")
+
+
+def test_it_runs_where_tabs_cannot_tell_each_other(site, new_page):
+    page = new_page()
+    page.add_init_script("delete window.BroadcastChannel")  # as in Safari 15.3
+    it = Sleeper(page, *site(max_polls=5, board_cached=True))
+    it.look(passed=it.answer["board"]["passed"] + 1000)
+    it.shows("position", "1,001")
+
+
 def test_it_says_that_it_is_offline_and_promises_nothing_meanwhile(sleeper):
     it = sleeper()
     for offline in (True, False):

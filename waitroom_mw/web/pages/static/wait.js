@@ -246,22 +246,9 @@
     if (answer && answer.status !== "none") waitroom.resume(answer);
   }
 
-  // Tabs share one place, and the next poll may be an hour away. So each tells the others where it stands.
-  const tabs = new BroadcastChannel(`waitroom:${base}`);
-  const standingOf = ({ status, reference }) => (status === "none" || !reference ? "" : `${status} ${reference}`);
-  let standing = null;
-  function tellTabs(answer) {
-    if (standing !== standingOf(answer)) tabs.postMessage((standing = standingOf(answer)));
-  }
-  tabs.onmessage = async ({ data }) => {
-    if (!standing || standing === data || leaving) return;
-    const answer = await ask("poll", "POST").catch(() => null);
-    if (answer) waitroom.resume(answer);
-    else waitroom.resume({ ...lastAnswer, ttl: 0 }); // the client goes on trying
-  };
-  tellTabs(first);
+  // The other tabs hear of it so. This page says it already, and more exactly than the listeners below could.
+  if (first.status === "none") waitroom.resume(first);
 
-  waitroom.on("answer", tellTabs);
   waitroom.on("error", () => (byId("offline").hidden = false));
   waitroom.on("answer", (answer) => {
     byId("offline").hidden = byId("asleep").hidden = true;

@@ -12,6 +12,7 @@ function createClient(base, mayUseWorker) {
   const startWorker = workerStarter(base, mayUseWorker && !tickets.needed);
   const alarm = createAlarm(startWorker);
   const events = new EventTarget();
+  const tellTabs = linkTabs(base, () => IN_LINE.includes(client.state.status) && quietly("poll"));
   let queue = Promise.resolve();
   let answeredAt = 0;
   let failures = 0;
@@ -110,6 +111,7 @@ function createClient(base, mayUseWorker) {
     else alarm.set(answer.sessions_down ? Math.min(answer.ttl, RECHECK_SESSIONS) : answer.ttl, askAgain);
     if (answer.status === "challenge") solve(answer);
 
+    tellTabs(answer);
     emit("answer", answer);
     if (answer.status !== before) emit(answer.status, answer);
     const expiring = answer.status === "pass" && answer.expires_in <= EXPIRING_BEFORE + answer.ttl;
