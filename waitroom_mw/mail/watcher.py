@@ -59,10 +59,7 @@ class TurnWatcher:
             self._ended.append(event)
 
     async def forget_the_ended(self) -> None:
-        """Delete the registrations of the visits that have ended.
-
-        One that this misses, released from the command line say, is found when its turn nears.
-        """
+        """Delete the registrations of the visits that have ended in this worker."""
         ended = [self._ended.popleft() for _ in range(len(self._ended))]
         try:
             found = await asyncio.gather(*(self._registry.entries.get(it.visit_id) for it in ended))
@@ -77,6 +74,9 @@ class TurnWatcher:
         registry = self._registry
         rows = await registry.lines.rows(LINES_A_ROUND, skip=self._next_line)
         self._next_line = self._next_line + LINES_A_ROUND if len(rows) == LINES_A_ROUND else 0
+        if rows:  # the line itself forgets an operator's ending long before a turn may come
+            ended = await registry.room.line.kept_places.ended()
+            await asyncio.gather(*(registry.forget(it.key, it.id) for it in ended))
         for key, _, mark in rows:
             with contextlib.suppress(ConfigError):  # the app no longer has this key
                 line, ranks = registry.line(key), registry.ranks(key)

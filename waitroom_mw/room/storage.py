@@ -62,7 +62,7 @@ class Storage:
 
     @property
     def kept(self) -> KeptPlaces:
-        return KeptPlaces(self.table("kept-places"))
+        return KeptPlaces(self.table("kept-places"), self.table("kept-places-ended"))
 
     def measure_traffic(self) -> Traffic:
         self.traffic = self.traffic or Traffic(self.table, self.backend.clock)

@@ -582,6 +582,16 @@ def test_a_kept_place_can_be_moved_to_the_front_which_brings_the_reminder(open_s
     assert ann.poll().get("position", 1) == 1
 
 
+@on_redis
+def test_a_kept_place_that_a_process_without_mail_has_ended_stays_ended(open_sale, open_shop):
+    shop = open_sale()
+    ann, _ = kept_only_by_a_reminder(shop)
+    tool = open_shop(**SLOW_LINE)
+    assert tool.run(tool.room.end_visit, ann.first["reference"]).state == "removed"
+    shop.tick()
+    assert addresses_kept(shop) == 0
+
+
 def test_a_kept_place_can_be_ended(open_sale):
     shop = open_sale()
     ann, _ = kept_only_by_a_reminder(shop)

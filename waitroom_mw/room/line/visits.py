@@ -132,7 +132,7 @@ class Desk:
             await self._client.send(Ask(visit.id, Intent.VOUCH, kept.order, kept.rank))
         await self._client.require(End(visit.id, Reason.REMOVED), lambda it: it.logged(change))
         if kept:
-            await self._storage.kept.drop(visit.id)
+            await self._storage.kept.end(kept)
         return await self.lookup(visit._replace(joined_at=before.joined_at)), change
 
     async def move_to_front(self, visit: KnownVisit) -> tuple[VisitStatus, Change | None]:
