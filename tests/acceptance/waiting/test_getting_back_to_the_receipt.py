@@ -58,6 +58,21 @@ def test_the_receipt_outlasts_a_new_visit_and_does_not_complete_it(open_shop, co
     assert buyer.poll()["reason"] == "completed"
 
 
+@pytest.mark.parametrize("pays_at", ["/checkout/order", "/checkout/basket"], ids=["redirect", "script"])
+def test_back_or_a_link_to_the_receipt_completes_a_new_visit_only_after_a_write(open_shop, pays_at):
+    shop = shop_with(open_shop, completes=False)
+    buyer = paid(shop)
+    first = buyer.get(RECEIPT).json()["id"]
+    shop.clock.advance(40)
+    assert buyer.enters()
+    assert buyer.get(RECEIPT, HTML).json()["id"] == first
+    assert buyer.poll()["status"] == "pass"
+
+    buyer.post(pays_at)
+    assert buyer.get(RECEIPT, HTML).json()["id"] != first
+    assert buyer.poll()["reason"] == "completed"
+
+
 def test_an_earlier_receipt_opens_only_its_own_paths_and_only_for_a_while(open_shop):
     shop = shop_with(open_shop)
     buyer = paid(shop)

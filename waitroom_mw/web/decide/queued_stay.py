@@ -67,7 +67,7 @@ class QueuedStay(Stay):
     async def _receipt_cookie(self) -> list[Header]:
         visitor, ticket = self.admit.visitor, self.admit.ticket
         if visitor.method not in READS:
-            return receipts.note_write(visitor) if 300 <= self._status < 400 else []
+            return receipts.note_write(visitor, redirects=self._status >= 300) if self._status < 400 else []
         if ticket and self._route.completes and self._succeeds(self._status):
             return await receipts.note_seen(visitor, ticket)
         return []

@@ -36,7 +36,7 @@ async def of_earlier_visit(route: Route, visitor: Visitor) -> Admit | None:
     receipt, ticket = visitor.receipt, visitor.ticket
     if visitor.method != "GET" or not receipt or not ticket or receipt.id == ticket.id:
         return None
-    if visitor.was_admitted and not await _reloads(visitor, receipt):
+    if visitor.was_admitted and not await _goes_back(visitor, ticket, receipt):
         return None
     gone = await route.guard.client.send(Ask(receipt.id, Intent.LOOK, receipt.order))
     if not isinstance(gone, Gone) or gone.reason != Reason.COMPLETED:
@@ -46,14 +46,17 @@ async def of_earlier_visit(route: Route, visitor: Visitor) -> Admit | None:
     return None
 
 
-async def _reloads(visitor: Visitor, receipt: Receipt) -> bool:
-    """Whether a holder reloads their earlier receipt. The new one may have the same address.
+async def _goes_back(visitor: Visitor, ticket: Ticket, receipt: Receipt) -> bool:
+    """Whether a holder opens their earlier receipt. The new one may have the same address.
 
-    Browsers mark the redirects after a POST as they mark a reload, and that POST may have been a bank's.
+    A reload is the earlier one. So is a link or Back, until this visit has sent a write. Browsers mark the
+    redirects after a POST as they mark a reload, and that POST may have been a bank's.
     """
-    if not _RELOAD.search(visitor.headers.get(b"cache-control", b"")) or visitor.linked_from_elsewhere:
-        return False
-    if visitor.line.client.view.time() < receipt.redirected_at + REDIRECTING:
+    if _RELOAD.search(visitor.headers.get(b"cache-control", b"")):
+        may_be_new = receipt.redirected and visitor.line.client.view.time() < receipt.wrote_at + REDIRECTING
+    else:
+        may_be_new = receipt.wrote_at >= ticket.order // 1000 or not visitor.wants_html
+    if may_be_new or visitor.linked_from_elsewhere:
         return False
     return visitor.own_url == await _address(visitor, receipt.id)
 
@@ -95,10 +98,10 @@ async def note_seen(visitor: Visitor, ticket: Ticket) -> list[Header]:
     return [_cookie(visitor, Receipt(ticket.id, ticket.order))]
 
 
-def note_write(visitor: Visitor) -> list[Header]:
-    """Return the cookie for a write that redirects, perhaps to a new receipt at the old address."""
+def note_write(visitor: Visitor, redirects: bool) -> list[Header]:
+    """Return the cookie for a write, which may lead to a new receipt at the old address."""
     receipt, now = visitor.receipt, visitor.line.client.view.time()
-    return [_cookie(visitor, receipt._replace(redirected_at=now))] if receipt else []
+    return [_cookie(visitor, receipt._replace(wrote_at=now, redirected=redirects))] if receipt else []
 
 
 def _cookie(visitor: Visitor, receipt: Receipt) -> Header:

@@ -3,11 +3,12 @@
     ticket  1.<id>.<order>.<p><r><o><rank>[.<first TTL>].<signature>
     proof   1.<id>.<end of the stay>.<p><start of a hold>.<signature>
     hold    1.<id>.<order>.<end of the hold>.<signature>
-    receipt 1.<id>.<order>.<time of a later write's redirect>.<signature>
+    receipt 1.<id>.<order>.<r><time of a later write>.<signature>
 
 The 1 is the format. A `p` marks one that a worker issued by itself, in a rush or an outage. A client
 without cookies sends the ticket in the Waitroom-Ticket header, and as a holder both, joined by a tilde.
-An `r` marks a visit that began at a receipt, and an `o` one that began while the room only observed.
+An `r` marks a visit that began at a receipt, and an `o` one that began while the room only observed. In a
+receipt, the `r` marks a write that was answered with a redirect.
 """
 
 import functools
@@ -89,15 +90,16 @@ class Receipt(NamedTuple):
 
     id: str
     order: int
-    redirected_at: int = 0
-    """When a later write was last answered with a redirect."""
+    wrote_at: int = 0
+    """When the browser last sent a write."""
+    redirected: bool = False
 
     def dump(self) -> str:
-        return f"{self.id}.{self.order}.{self.redirected_at}"
+        return f"{self.id}.{self.order}.{'r' * self.redirected}{self.wrote_at}"
 
     @classmethod
-    def load(cls, id: str, order: str, redirected_at: str) -> Self:
-        return cls(id, int(order), int(redirected_at))
+    def load(cls, id: str, order: str, marked: str) -> Self:
+        return cls(id, int(order), int(marked.lstrip("r")), "r" in marked)
 
 
 T = TypeVar("T", Ticket, Proof, Hold, Receipt)
