@@ -69,7 +69,7 @@ class Completed(VisitEvent):
 
 
 class Left(VisitEvent):
-    """A visitor gave up the place or the slot."""
+    """A visitor gave up the place or the slot, or an operator ended the visit."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     totals: Totals
     counts: Counts
     epoch: int = 0
-    """It changes when the store loses data. It is 0 in a sample that release 0.1.0 took."""
+    """It changes when the store loses data. It is 0 in a stored sample that lacks it."""
     last_reset: int = 0
     stall: int = 0
     """Milliseconds for which the app has left requests unanswered."""
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
 
 def _migrated(stored: list[Any]) -> dict[str, Any]:
-    """Name the fields of a sample from release 0.1.0 or 0.2.0. The latter kept three among the counts."""
+    """Name the fields of a sample that is stored as a list. Three of them may lie among its counts."""
     fields = dict(zip(Sample._fields, stored, strict=False))
     return fields | {name: fields["counts"].pop(name, 0) for name in ("epoch", "last_reset", "stall")}
 

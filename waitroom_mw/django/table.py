@@ -30,12 +30,15 @@ class Row(NamedTuple):
 
 
 class OldTable:
-    """`django_session`. A row stays until its session ends, for the workers that still run the old engine."""
+    """`django_session`. A row stays until its session ends, for the workers that still run the old engine.
+
+    If the table does not exist, this process stops looking for it until it restarts.
+    """
 
     def __init__(self) -> None:
         self.absent = not apps.is_installed("django.contrib.sessions")
         self.asked: Recent[str, bool] = Recent(10_000)
-        """Ids that the table has no more to say on."""
+        """Ids that the table has no more to say on, so that an unknown key costs only one query."""
 
     async def read(self, key: str) -> Row | None:
         def live_row(rows: QuerySet[Any]) -> Row | None:

@@ -34,7 +34,10 @@ def is_visit_id(text: object) -> bool:
 
 
 def reference_of(visit_id: str) -> str:
-    """Return a visit's name for people, such as K7M2-9QXA. It is the last 40 bits of the id."""
+    """Return a visit's name for people, such as K7M2-9QXA. It is the last 40 bits of the id.
+
+    In a line of a million, about one reference in a million belongs to two visits.
+    """
     bits = int(visit_id[-TAIL:], 16)
     return f"{_PAIRS[bits >> 30]}{_PAIRS[bits >> 20 & 1023]}-{_PAIRS[bits >> 10 & 1023]}{_PAIRS[bits & 1023]}"
 

@@ -378,6 +378,7 @@ class Machine(State):
         return away_at
 
     def _admitting(self, regaining: bool = False) -> bool:
+        # The pause after a loss of data protects the order, which does not matter while all are let in.
         rebuilding = self.now < self.quiet_until and self.limits.capacity < UNLIMITED
         return (regaining or self.time >= self.limits.opens_at) and not rebuilding
 
@@ -536,6 +537,7 @@ class Machine(State):
             self._cut_off += 1
         self._just_lapsed.append(id)
         self.note(Kind.LAPSED, id)
+        # A client without cookies, such as a link preview, must not shorten the idle timeout of others.
         self._free(id, counts=ticket_came_back(lease) == 1, handed_back=False)
 
     def _free(self, id: str, counts: bool, handed_back: bool) -> None:

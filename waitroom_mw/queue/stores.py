@@ -95,7 +95,10 @@ class EmbeddedStore:
 
 
 def redis_key(backend: Backend, line: LineId, part: str) -> str:
-    """Return the key of one part of a line. The lines of a room share its hash tag."""
+    """Return the key of one part of a line. The lines of a room share its hash tag.
+
+    These keys get no TTL, so that a `volatile-*` policy cannot evict them.
+    """
     return backend.key(line.room, line.key, part) if line.key else backend.key(line.room, part)
 
 

@@ -43,7 +43,7 @@ SWEEP_INTERVAL = 10
 NOTE_USE_EVERY = 300
 TIDY_EVERY = 60
 AT_ONCE = 8
-MOST_STEERED = 12
+MOST_STEERED = 12  # lines on the dashboard, so that the busiest have room there too
 
 
 class Lines:

@@ -166,12 +166,12 @@ class VisitStatus:
     position: int | None = None
     """Of a present visitor."""
     expires_in: float | None = None
-    """Seconds to the end of `max_stay`, for one who is inside."""
+    """Seconds to the end of `max_stay` or of a hold, for one who is inside."""
     reference: str | None = None
     room: str | None = None
     """The room's name, or for the line of a key `room.key`."""
     joined_at: float | None = None
-    """Seconds since the Unix epoch, where that is known."""
+    """Seconds since the Unix epoch. The line itself knows it only from a present visitor's plain rank."""
     admitted_at: float | None = None
     """The same, for one who is inside or has lapsed."""
 

@@ -40,7 +40,7 @@ class RedisSessions:
         for group, results in zip(groups, reply.results, strict=False):
             load, result = group[-1:], results[-1:]
             if load and isinstance(load[0], Load) and USER in result[0].fields and not result[0].owners:
-                # An earlier release stored it without its user's digest, which Lua cannot compute.
+                # It is stored without its user's digest, which Lua cannot compute.
                 owner = {"owner": digest(json.loads(result[0].fields[USER]))}
                 results[-1] = (await self._run([load], cursor, owner)).results[0][0]
         return reply
@@ -96,7 +96,7 @@ class RedisSessions:
         if isinstance(operation, Save | Delete):
             encoded["trace"] = declare(f"trace:{previous or id}")
         if isinstance(operation, Save) and operation.remember_for:
-            # Where earlier releases noted a move, and an ending.
+            # A move or an ending may also be stored under a key of its own. These are only read.
             encoded["marker"] = declare(f"imported:{id}")
             if user is not None:
                 encoded["barred"] = declare(f"user:{digest(user)}:ended")

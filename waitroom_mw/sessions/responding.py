@@ -113,6 +113,7 @@ class Responder:
                     can_set_cookie=True, claimed=claim.id if claim else None, browser=_browser(self._scope)
                 )
             except StoreUnavailableError:
+                # A logout must not fail for its goodbye, so a flash that cannot be saved is dropped.
                 if not (session.ended() and session.holds_only_flashes()):
                     return await self.answer_unavailable()
                 cookies = self._defer_logout()

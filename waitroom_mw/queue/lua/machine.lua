@@ -179,7 +179,7 @@ local function why_ended(id)
   local reasons = {EXPIRED, COMPLETED, LEFT, REMOVED}
   for i, stamp in ipairs(redis_call('ZMSCORE', ENDED, '0' .. id, '1' .. id, '2' .. id, '5' .. id)) do
     if stamp then
-      -- Release 0.2.0 stored a removal as a leaving, with this second member.
+      -- A stored leaving that has this second member is a removal.
       local reason = reasons[i] == LEFT and score(ENDED, '0-' .. id) and REMOVED or reasons[i]
       return gone(reason, max(0, state.time - floor(stamp / 1000)))
     end

@@ -32,9 +32,9 @@ class Directory:
         self._migrations, self._migrated = table("migrations"), False
 
     async def migrate(self, now: float) -> None:
-        """Take over, once for a room, the lines that earlier releases have listed.
+        """Take over, once for a room, the lines that the store already lists.
 
-        Release 0.1.0 noted no use of a line, and put no tag into the id of a visit.
+        They may have no note of their last use, and the ids of their visits may have no tag.
         """
         if not self._migrated and not await self._migrations.get("tags"):
             lines = await self.lines()
