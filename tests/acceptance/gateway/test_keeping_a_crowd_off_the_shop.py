@@ -1,5 +1,6 @@
 """The manual's nginx recipe, before two real workers."""
 
+import html
 import re
 import signal
 import socket
@@ -118,3 +119,12 @@ def test_beyond_the_bound_the_crowd_is_told_to_retry_and_holders_are_served(site
 
     site.shop.kill()  # a holder's order that failed must not pass for one that will be tried again
     assert site.holder.post("/checkout").status_code == 502
+
+
+def test_a_long_address_outlasts_the_wait_pages_forms(site):
+    address = "/checkout?cart=" + "a%2Cb&" * 1000
+    page = site.waiter.get(address, headers=HTML).text
+    leave = html.unescape(re.search(r'action="([^"]*/leave\?[^"]*)"', page)[1])
+    left = site.waiter.post(leave, headers=HTML, follow_redirects=True)
+    assert httpx.URL(left.url).params["next"] == address
+    assert "You left the line" in left.text
