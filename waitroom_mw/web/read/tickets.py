@@ -48,7 +48,7 @@ class Ticket(NamedTuple):
 
     @classmethod
     def load(cls, id: str, order: str, marked: str, first_ttl: str = "0") -> Self:
-        if marked == f"p{order}":  # how release 0.2.0 wrote the mark
+        if marked == f"p{order}":  # another spelling of the mark o
             marked = "o"
         rank = int(marked.lstrip("pro") or 0)
         return cls(id, int(order), "p" in marked, rank, int(first_ttl), "r" in marked, "o" in marked)
