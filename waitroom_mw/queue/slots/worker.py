@@ -13,6 +13,7 @@ from waitroom_mw.queue.protocol import UNLIMITED, Totals
 from waitroom_mw.queue.slots.claim import Claim, Refusal
 from waitroom_mw.queue.slots.protocol import WORKER_LENGTH, Call, Entry, Figures, Reply
 from waitroom_mw.queue.slots.stores import EmbeddedStore, Store
+from waitroom_mw.runtime.pool import RETRY_EVERY
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.runtime.tasks import spawn
 
@@ -42,7 +43,7 @@ class Worker:
         self._left: list[str] = []
         self._counts: Counter[str] = Counter()
         self._numbers = itertools.count(1)
-        self._called_at = self._tried_at = self._looked_at = -math.inf
+        self._called_at = self._failed_at = self._looked_at = -math.inf
         self._called_with = 0
         self._must_call = self._calling = False
         self._task: asyncio.Task[None] | None = None
@@ -161,7 +162,12 @@ class Worker:
                 self.refuse(claim, "max_wait")
         for claim in [it for it in self._claims if closed or it.last_reset < last_reset]:
             self.refuse(claim, "closed" if closed else "reset")
-        self._must_call |= self._capacity() != self._called_with
+        self._must_call |= self._capacity() != self._called_with or self._may_go_back()
+
+    def _may_go_back(self) -> bool:
+        """Whether an outage is over. The line's own syncing finds that out, so no request waits for it."""
+        rested = self._clock.monotonic() >= self._failed_at + RETRY_EVERY
+        return bool(self._stand_in) and rested and not self._line.offline
 
     def _cut_off(self, claim: Claim, stalled: bool) -> None:
         self._counts["lapsed"] += 1
@@ -182,11 +188,12 @@ class Worker:
     async def _tell_the_store(self) -> None:
         self._calling = True
         try:
-            if self._stand_in and self._clock.monotonic() >= self._tried_at + RENEW_EVERY:
-                self._try_to_go_back()
+            if self._may_go_back():
+                self._stand_in = None
+                self._begin_anew()
             await self._call()
         except StoreUnavailableError:
-            self._stand_in, self._tried_at = EmbeddedStore(self._clock), self._clock.monotonic()
+            self._stand_in, self._failed_at = EmbeddedStore(self._clock), self._clock.monotonic()
             self._replaces = self._replaces or self.id
             for claim in self._claims:  # a client may have hung up while the store was silent
                 claim.note_queued()
@@ -195,12 +202,6 @@ class Worker:
             told, self._told, self._calling = self._told, None, False
             if told:
                 told.set_result(None)
-
-    def _try_to_go_back(self) -> None:
-        self._tried_at = self._clock.monotonic()
-        if not self._line.offline:  # the line's own syncing finds that out, so no request waits for it
-            self._stand_in = None
-            self._begin_anew()
 
     def _begin_anew(self) -> None:
         self.id, self._must_call = new_id()[:WORKER_LENGTH], True
