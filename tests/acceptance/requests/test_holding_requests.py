@@ -153,11 +153,30 @@ async def test_a_request_that_waited_too_long_is_refused_and_its_ticket_keeps_it
     await service.pass_time(5)
     assert await early.status() == 429
     assert early.json.items() >= {"status": "wait", "detail": "max_wait", "ran": False}.items()
-    assert early.headers["retry-after"] in ("8", "12")  # for one request ahead, or two, of 4 s each
+    assert early.headers["retry-after"] == "4"  # for one request of 4 s
     ticket = {"waitroom-ticket": early.headers["waitroom-ticket"]}
     await service.call("stolen", "dan", headers=ticket)
     await service.call("again", "bob", headers=ticket)
     assert await service.serve(4) == ["first", "slow", "again", "late", "stolen"]
+
+
+async def test_those_who_waited_too_long_are_asked_back_in_their_order(serve):
+    service = serve(max_wait=10)
+    await service.call("first")
+    await service.pass_time(4)
+    await service.serve(1)
+    await service.call("slow")
+    calls = []
+    for name in "abc":
+        calls.append(await service.call(name))
+        await service.pass_time(1)
+    await service.pass_time(6)
+    told = []
+    for call in calls:
+        await service.pass_time(1)
+        assert await call.status() == 429
+        told.append((call.json["position"], call.headers["retry-after"]))
+    assert told == [(1, "4"), (3, "11"), (4, "18")]  # 8 s apart, for two workers and requests of 4 s
 
 
 async def test_in_a_full_line_the_heaviest_callers_newest_request_gives_way(serve):
@@ -213,7 +232,7 @@ async def test_max_stay_frees_the_slot_of_a_request_but_not_of_a_websocket(serve
 
 
 @pytest.mark.parametrize("stall", [{"reads": False}, {"whole": False}])
-async def test_a_client_that_stops_reading_or_sending_loses_its_slot(serve, stall):
+async def test_a_client_that_stops_reading_or_sending_loses_its_slot(serve, stall, caplog):
     service = serve()
     stalled, _ = await service.call("stalled", **stall), await service.call("next")
     if "reads" in stall:
@@ -221,6 +240,7 @@ async def test_a_client_that_stops_reading_or_sending_loses_its_slot(serve, stal
         await until(lambda: len(stalled.sent) == 2)
     await service.pass_time(21)
     await stalled.task
+    assert "idle_timeout" in caplog.text
     await until(lambda: "next" in service.api.running)
     assert service.api.most == 1
 

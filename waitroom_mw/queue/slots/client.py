@@ -10,11 +10,14 @@ from waitroom_mw.queue.slots.protocol import Call, Figures
 from waitroom_mw.queue.slots.stores import Store
 from waitroom_mw.queue.slots.worker import Worker
 
+LONGEST_RETRY = 60  # stock clients ignore a longer Retry-After
+
 
 class Slots:
     def __init__(self, store: Store, line: LineClient, count_workers: Callable[[], int]) -> None:
         self._store, self._line, self._count_workers = store, line, count_workers
         self._workers: dict[asyncio.AbstractEventLoop, Worker] = {}
+        self._next_recall = -math.inf
         self.figures = Figures()
         """As of the last `look`."""
 
@@ -48,6 +51,19 @@ class Slots:
         if phase != "open" or not figures.mean_stay:
             return None
         return math.ceil((figures.waiting + 1) * figures.mean_stay / capacity / 1000)
+
+    def recall(self, figures: Figures) -> tuple[int, int] | None:
+        """Return the position and the seconds to wait for a request whose `max_wait` is over, if known.
+
+        Such requests are asked back in the order of their refusal, as fast as slots come free.
+        """
+        if self._line.phase != "open" or not figures.mean_stay:
+            return None
+        now, workers = self._line.clock.monotonic(), self._count_workers()
+        gap = figures.mean_stay / 1000 / self._line.settings.capacity
+        delay = min(max(gap, self._next_recall - now), LONGEST_RETRY)
+        self._next_recall = now + delay + gap * workers  # each of the others asks one back meanwhile
+        return max(1, round(delay / gap)), math.ceil(round(delay, 3))
 
     def _share_of(self, capacity: int) -> int:
         if self._line.on_outage != "auto":

@@ -5,6 +5,7 @@ import math
 
 from waitroom_mw.queue.protocol import End, Intent, Wait
 from waitroom_mw.queue.slots.claim import Claim, Refusal
+from waitroom_mw.queue.slots.client import LONGEST_RETRY
 from waitroom_mw.queue.slots.protocol import Figures
 from waitroom_mw.queue.slots.worker import Worker
 from waitroom_mw.web.decide.answers import waiting
@@ -21,7 +22,6 @@ from waitroom_mw.web.read.tickets import HEADER, Ticket
 
 BLANK_PAGE = 2  # seconds for which a browser may show nothing, before it gets the wait page
 TICKET_LASTS = 3600
-LONGEST_RETRY = 60  # stock clients ignore a longer Retry-After
 _RELOAD = (b"refresh", b"1")  # the page stays on the screen while that request is held
 
 
@@ -112,9 +112,10 @@ def _used_up(visitor: Visitor) -> Answer:
     return Answer("pass", cookies=[tickets.set_cookie(tickets.ticket.cookie.name, None, https=visitor.https)])
 
 
-def _standing(guard: Guard, figures: Figures, ticket: Ticket | None) -> Answer:
-    """What the line looks like to one who is not in it."""
-    client, eta = guard.client, guard.line.slots.eta(figures)
+def _standing(guard: Guard, figures: Figures, ticket: Ticket | None, waited: bool = False) -> Answer:
+    """What the line looks like to one who is not in it. One who has `waited` in full is not last."""
+    client, slots = guard.client, guard.line.slots
+    position, eta = (waited and slots.recall(figures)) or (figures.waiting + 1, slots.eta(figures))
     soon, late = client.settings.poll_interval
     unknown = soon if client.phase == "open" else late  # one who comes back too early is held again
     ttl = unknown if eta is None else min(max(1, eta), LONGEST_RETRY)
@@ -122,8 +123,8 @@ def _standing(guard: Guard, figures: Figures, ticket: Ticket | None) -> Answer:
     fields = {**answer.fields, "per": "request"}
     if answer.status == "wait":
         fields |= {
-            "position": figures.waiting + 1,
-            "waiting": figures.waiting + 1,
+            "position": position,
+            "waiting": max(position, figures.waiting + 1),
             "eta": eta,
             "estimated": True,
         }
@@ -135,7 +136,7 @@ def _standing(guard: Guard, figures: Figures, ticket: Ticket | None) -> Answer:
 def _refusal(guard: Guard, visitor: Visitor, worker: Worker, caller: str, order: int, why: Refusal) -> Refuse:
     tickets = visitor.tickets
     ticket = Ticket(caller, order * 1000) if order and why != "reset" else None
-    answer = _standing(guard, worker.figures, ticket)
+    answer = _standing(guard, worker.figures, ticket, waited=why == "max_wait" and not _navigates(visitor))
     answer = answer._replace(fields={"detail": why, **answer.fields, "ran": False})
     if guard.client.on_refusal and why != "hung_up":
         guard.client.on_refusal(why)

@@ -10,6 +10,7 @@ from waitroom_mw.web.decide.guard import Route
 from waitroom_mw.web.decide.stay import Stay
 
 _BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
+STALLED = "Room %r cancelled a request whose client neither sent nor read for its idle_timeout"
 
 
 class SlotStay(Stay):
@@ -80,3 +81,5 @@ class SlotStay(Stay):
         if self._task and not self._stalled:
             self._stalled = True
             self._task.cancel()
+            guard = self._route.guard
+            guard.once.warn("stalled", STALLED, guard.line.name)
