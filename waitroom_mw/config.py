@@ -62,6 +62,8 @@ def read_config(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str,
     """Return the file's options for the middleware, and those for the gateway."""
     file = Path(path).expanduser().absolute()
     document, folder = _parse(file), file.parent
+    for key in document.keys() & {"host", "port", "workers"}:
+        raise ConfigError(f"{key} is no key of the file: give it to `waitroom serve` as --{key}")
     options.only(document, {*_TOP, *FEATURES, "rooms"}, "key")
     found = _table({key: it for key, it in document.items() if key in _TOP}, _TOP, "", folder)
     if "rooms" in document:

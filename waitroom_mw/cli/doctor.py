@@ -160,13 +160,12 @@ def _visit(url: str, url_prefix: str, counted: Callable[[], dict[str, int]] | No
             yield False, f"it gave {first.status}", "see the log of the app or the upstream"
         yield from _probes(ours, None)
         return
+    elif not counted and _json(fetch("GET", f"{ours}/health", {})).get("holds_requests"):
+        yield None, f"{shown} may be gated by request", "that shows only with --store, or while it refuses"
+        yield from _probes(ours, None)
+        return
     else:
-        unseen = "" if counted else '. A room with per="request" shows only with --store, or while it refuses'
-        yield (
-            False,
-            f"{shown} gave {first.status} and is not gated",
-            f"check paths, and purge any cache{unseen}",
-        )
+        yield False, f"{shown} gave {first.status} and is not gated", "check paths, and purge any cache"
         return
     if first.status >= 500 and "waitroom-status" not in first.headers:
         yield (

@@ -159,7 +159,7 @@ def loadtest(
     try:
         from waitroom_mw.simulator.loadtest import RequestsTest, VisitsTest
     except ModuleNotFoundError as error:
-        raise click.ClickException(f"{error}: install waitroom-mw[loadtest]") from None
+        raise click.ClickException(f"No module named {error.name!r}: install waitroom-mw[loadtest]") from None
     crowd, seconds = Crowd(**given), options.seconds("duration", duration, 1, 3600)
     if capacity is not None:
         options.whole("capacity", capacity, 1, 10_000_000)
@@ -173,7 +173,7 @@ def loadtest(
     with _progress(crowd.visitors) as progress:
         report = asyncio.run(test.run(seconds, progress))
     target = {"url": _without_login(url), "url_prefix": url_prefix, "duration": seconds, "capacity": capacity}
-    _show(showing.sheet("Load test", report, Inputs(crowd, target=target)), as_json, html)
+    _show(showing.sheet("Load test", report, Inputs(crowd, per == "request", target=target)), as_json, html)
 
 
 @contextlib.contextmanager

@@ -14,8 +14,8 @@ Rows: TypeAlias = list[tuple[str, str]]
 class Inputs:
     """The crowd, and any other groups of options by name."""
 
-    def __init__(self, crowd: Crowd, **groups: Mapping[str, Any]) -> None:
-        self.crowd, self._groups = crowd, groups
+    def __init__(self, crowd: Crowd, by_request: bool = False, /, **groups: Mapping[str, Any]) -> None:
+        self.crowd, self.by_request, self._groups = crowd, by_request, groups
 
     def as_json(self) -> dict[str, Any]:
         return {"crowd": dataclasses.asdict(self.crowd), **self._groups}
@@ -23,10 +23,13 @@ class Inputs:
     def rows(self) -> Rows:
         crowd = self.crowd
         patience = " to ".join(map(duration, crowd.patience))
-        return [
-            ("Crowd", f"{crowd.visitors:,} arrive evenly over {duration(crowd.arrival)} (seed {crowd.seed})"),
+        of_visits = [
             ("Stay", f"{duration(crowd.stay)} on average, log-normal with sigma {crowd.stay_sigma:g}"),
             ("Completing", f"{percent(crowd.complete)} of those who get in; the others fall silent"),
+        ]
+        return [
+            ("Crowd", f"{crowd.visitors:,} arrive evenly over {duration(crowd.arrival)} (seed {crowd.seed})"),
+            *([] if self.by_request else of_visits),
             ("Giving up", f"{percent(crowd.give_up)} would, after {patience}" if crowd.give_up else "nobody"),
             *((name.capitalize(), _pairs(group)) for name, group in self._groups.items()),
         ]

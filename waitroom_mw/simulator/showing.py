@@ -1,6 +1,7 @@
 """The report of a simulation or a load test, laid out as a sheet."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 from waitroom_mw.display.charts import Chart, chart
@@ -13,16 +14,33 @@ from waitroom_mw.simulator.shelf import Sale
 
 def sheet(title: str, report: Report, inputs: Inputs) -> Sheet:
     data = dataclasses.asdict(report) | {"timeline": [it._asdict() for it in report.timeline]}
+    if inputs.by_request:
+        unanswered = _draw(report, "Requests", unanswered="waiting")
+        return Sheet(title, {"Results": _request_rows(report)}, [unanswered], data, inputs)
     return Sheet(title, {"Results": _rows(report)}, _charts(report), data, inputs)
 
 
+def _request_rows(report: Report) -> list[tuple[str, str]]:
+    """A client cannot tell a held request from one that runs, so these rows claim no wait and no line."""
+    return [
+        ("Requests", f"{report.visitors:,}"),
+        *_count_rows(report, "admitted", "completed", "gave_up", "turned_away"),
+        ("Errors", _errors(report)),
+        ("Most unanswered at once", f"{report.longest_line:,}"),
+        ("Time to the first byte", _spread(report.wait, duration)),
+    ]
+
+
+def _count_rows(report: Report, *names: str) -> list[tuple[str, str]]:
+    return [(name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in names]
+
+
 def _rows(report: Report) -> list[tuple[str, str]]:
-    counts = ("visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off")
     slow = f"{duration(report.slow_for)} in all, at most {duration(report.longest_slow)} at a time"
     filled = "not reached" if report.time_to_fill is None else duration(report.time_to_fill)
     sleep = {"Board looks at the workers": report.board_looks, "Overtaken while asleep": report.overtaken}
     return [
-        *((name.replace("_", " ").capitalize(), f"{getattr(report, name):,}") for name in counts),
+        *_count_rows(report, "visitors", "admitted", "completed", "gave_up", "turned_away", "cut_off"),
         ("Errors", _errors(report)),
         *(_sale_rows(report.sale) if report.sale else []),
         ("Longest line", f"{report.longest_line:,}"),
@@ -63,13 +81,14 @@ def _sale_rows(sale: Sale) -> list[tuple[str, str]]:
     ]
 
 
-def _charts(report: Report) -> list[Chart]:
+def _draw(report: Report, title: str, **fields: str) -> Chart:
     times = [moment.time for moment in report.timeline]
+    series = {label: [getattr(it, field) for it in report.timeline] for label, field in fields.items()}
+    return chart(title, times, series, ("start", duration(max(times, default=0))))
 
-    def draw(title: str, **fields: str) -> Chart:
-        series = {label: [getattr(it, field) for it in report.timeline] for label, field in fields.items()}
-        return chart(title, times, series, ("start", duration(max(times, default=0))))
 
+def _charts(report: Report) -> list[Chart]:
+    draw = functools.partial(_draw, report)
     return [
         draw("The line", waiting="waiting"),
         draw("Slots", held="active", capacity="capacity"),

@@ -164,3 +164,9 @@ def test_loadtest_sends_one_request_for_each_visitor_at_a_room_of_requests(url):
     assert (report["admitted"], report["completed"], report["errors"], runs(url, "crowd")) == (8, 8, 0, 8)
     assert report["wait"]["max"] >= 1.6
     assert "--per request" in fails("loadtest", f"{url}/requests")
+
+
+def test_loadtest_calls_no_handlers_time_a_wait(url):
+    printed = succeeds("loadtest", f"{url}/requests?name=one", "--visitors=1", "--arrival=0", "--per=request")
+    assert "Time to the first byte" in printed
+    assert not any(label in printed for label in ("Wait", "Longest line", "Stay", "Polls"))

@@ -12,7 +12,7 @@ from starlette.testclient import TestClient
 
 from tests.acceptance.requests.test_holding_requests import serve  # noqa: F401
 from tests.conftest import on_redis
-from tests.support.command import fails, succeeds, waitroom
+from tests.support.command import fails, succeeds
 from waitroom_mw import ConfigError, WaitingRoomMiddleware
 from waitroom_mw.admin import Admin
 from waitroom_mw.monitoring import AdaptiveCapacity, Alerts
@@ -154,7 +154,7 @@ def test_the_doctor_finds_a_room_of_requests(open_api, where, monkeypatch):
     at = ["--store", where["store"], "--namespace", where["namespace"]]
     assert "is gated by request, in default" in succeeds("doctor", "http://testserver/v1/a", *at)
     assert "is not gated" in fails("doctor", "http://testserver/other", *at)
-    assert "shows only with --store" in waitroom("doctor", "http://testserver/v1/a").stdout
+    assert "shows only with --store" in succeeds("doctor", "http://testserver/v1/a")
     api.post(f"{ROOM}/close")
     assert "is gated by request" in succeeds("doctor", "http://testserver/v1/a")
 

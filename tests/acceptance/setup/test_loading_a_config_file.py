@@ -86,6 +86,7 @@ def test_every_feature_without_a_function_has_a_table(load, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (f"port = 8000\n{ROOM}", "give it to `waitroom serve` as --port"),
         (f"upstraem = 1\n{ROOM}", "unknown key 'upstraem': did you mean 'upstream'"),
         (f"wait_status = 7\n{ROOM}", "wait_status=7"),
         (f"clock = 7\n{ROOM}", "clock needs a Python function"),

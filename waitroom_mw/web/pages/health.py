@@ -1,4 +1,4 @@
-"""The answer to a probe. Anyone may ask, so it says only whether this worker has its store, and room."""
+"""The answer to a probe. Anyone may ask, so it has no figures and no names."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ async def serve_health(rooms: Sequence[Room], request: Request) -> Response:
     if request.method not in SAFE_METHODS:
         return Response.error(405, "use GET", [(b"allow", b"GET, HEAD")])
     health: dict[str, object] = {"status": "ok", "store": await _store_state(rooms)}
+    if any(room.settings.per == "request" for room in rooms):
+        health["holds_requests"] = True  # for `waitroom doctor`, since such a room marks no response
     if full := request.scope.get("state", {}).get(FULL_POOLS, list)():
         health |= {"status": "busy", "full_pools": full}
     return Response.json(health)
