@@ -5,7 +5,7 @@ from starlette.responses import RedirectResponse
 from starlette.routing import Route
 
 from tests.support.shop import HTML, build_app
-from waitroom_mw import get_visit
+from waitroom_mw import Room, get_visit
 from waitroom_mw.sale import Stock
 
 RECEIPT = "/checkout/receipt"
@@ -29,10 +29,24 @@ def paid(shop):
     return buyer
 
 
-@pytest.mark.parametrize(("complete_on", "said"), [([RECEIPT], "visit is complete"), ([], "visit expired")])
-def test_an_hour_later_a_buyer_is_not_told_that_time_ran_out(open_shop, complete_on, said):
-    shop = shop_with(open_shop, complete_on=complete_on)
-    buyer = paid(shop)
+def by_script(shop):
+    buyer = shop.joined()
+    buyer.complete()
+    return buyer
+
+
+def by_webhook(shop):
+    buyer = shop.joined()
+    shop.run(shop.room.release, buyer.get("/checkout/basket").json()["id"])
+    buyer.alive()
+    return buyer
+
+
+@pytest.mark.parametrize("pay", [paid, by_script, by_webhook])
+@pytest.mark.parametrize("complete_on", [[RECEIPT], []])
+def test_an_hour_later_a_buyer_is_told_that_the_visit_is_complete(open_shop, complete_on, pay):
+    shop, said = shop_with(open_shop, complete_on=complete_on), "visit is complete"
+    buyer = pay(shop)
     shop.clock.advance(3700)
     shop.joined()
     assert "timed_out" not in buyer.poll()
@@ -71,6 +85,47 @@ def test_back_or_a_link_to_the_receipt_completes_a_new_visit_only_after_a_write(
     buyer.post(pays_at)
     assert buyer.get(RECEIPT, HTML).json()["id"] != first
     assert buyer.poll()["reason"] == "completed"
+
+
+@pytest.mark.parametrize("later", [40, 3700], ids=["soon", "an hour later"])
+@pytest.mark.parametrize("came_from", ["same-origin", "cross-site"], ids=["shop", "bank"])
+def test_no_earlier_receipt_completes_a_new_visit(open_shop, later, came_from):
+    shop = shop_with(open_shop, completes=False)
+    buyer, addresses = shop.visitor(), [f"{RECEIPT}/{number}" for number in range(3)]
+    for address in addresses:
+        buyer.join()
+        buyer.post("/checkout/order")
+        assert buyer.get(address, RELOAD).status_code == 200
+        assert buyer.poll()["reason"] == "completed"
+    shop.clock.advance(later)
+    assert buyer.enters()
+    for address in addresses:
+        assert buyer.get(address, {**RELOAD, "sec-fetch-site": came_from}).status_code == 200
+    assert buyer.poll()["status"] == "pass"
+
+
+def test_a_receipt_that_had_to_wait_leaves_the_turn_to_the_checkout(open_shop):
+    shop = shop_with(open_shop)
+    buyer = paid(shop)
+    shop.clock.advance(3700)
+    other = shop.joined()
+    assert buyer.get(RECEIPT, RELOAD).status_code == 429
+    other.leave()
+    assert buyer.get(RECEIPT, RELOAD).status_code == 200
+    assert buyer.post("/checkout/order").status_code == 303
+
+
+def test_a_receipt_that_rooms_share_completes_no_new_visit_of_either(open_shop):
+    rooms = [Room(name, paths=[f"/{name}"], capacity=1, complete_on=["/thanks"]) for name in ("a", "b")]
+    shop = open_shop(rooms=rooms)
+    for name in ("a", "b"):
+        buyer = shop.visitor(name)
+        buyer.join()
+        buyer.get("/thanks", RELOAD)
+        assert buyer.poll()["reason"] == "completed"
+        buyer.join()
+        buyer.get("/thanks", RELOAD)
+        assert buyer.poll()["status"] == "pass"
 
 
 def test_an_earlier_receipt_opens_only_its_own_paths_and_only_for_a_while(open_shop):

@@ -49,8 +49,8 @@ async def _with_other_visits(way: Way, route: Route, visitor: Visitor) -> Decisi
     decision, others = await way.admit(route, visitor), []
     for guard in route.completes_too:
         there = Visitor(visitor.scope, visitor.receive, visitor.root, guard.visitor_parts)
-        if there.ticket:
-            others.append(OtherVisit(guard.line, functools.partial(_complete, guard, there, there.ticket)))
+        if there.ticket and not receipts.goes_back(there):
+            others.append(OtherVisit(there, functools.partial(_complete, guard, there, there.ticket)))
     return decision._replace(other_visits=others) if type(decision) is Admit else decision
 
 
@@ -80,6 +80,8 @@ async def _act(way: Way, guard: Guard, visitor: Visitor, action: str) -> Decisio
         ):
             answer = await way.join(guard, Arrival(visitor, answer, guard.line.new_visit_id()))
 
+    if answer.reason == "completed" and answer.status == "none":  # any other has the next visit's ticket
+        answer = receipts.note_told(visitor, answer)
     if not visitor.scope.get("query_string") or visitor.query("next") is None:
         return answer
     leads_to = destination.in_query(visitor, answer)  # this is one of the wait page's own forms

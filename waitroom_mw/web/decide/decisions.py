@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeAlias
 
 from waitroom_mw.queue.slots.claim import Claim
 from waitroom_mw.queue.slots.worker import Worker
-from waitroom_mw.room import Line
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.web.decide.writes import Turn
 from waitroom_mw.web.pages.destination import Destination
@@ -18,7 +17,7 @@ from waitroom_mw.web.read.tickets import Ticket
 class OtherVisit(NamedTuple):
     """The same visitor's visit to another room, which this request completes if it succeeds."""
 
-    line: Line
+    visitor: Visitor
     complete: Callable[[], None]
 
 
@@ -52,6 +51,8 @@ class Admit(NamedTuple):
     """Under `bypass` in a room with a stock, the id under which this request's sale counts."""
     other_visits: Sequence[OtherVisit] = ()
     slot: Slot | None = None
+    earlier_receipt: bool = False
+    """The page is an earlier visit's receipt, so it does not complete this one."""
 
 
 class NoVisit(NamedTuple):

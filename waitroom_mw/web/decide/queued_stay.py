@@ -48,13 +48,14 @@ class QueuedStay(Stay):
         admit, guard, action = self.admit, self._route.guard, self._due
         answer = admit.answer or Answer("pass", ticket=admit.ticket)
         if self._succeeds(self._status):
-            if self._route.completes and admit.ticket and not isinstance(action, End):  # which has its units
+            completes = self._route.completes and not admit.earlier_receipt
+            if completes and admit.ticket and not isinstance(action, End):  # which has its units
                 action = self._due = completion(guard.line, admit.ticket, admit.may_buy)
                 if guard.client.settings.stock is not None and not guard.line.storage.counted_by:
                     guard.once.warn("counted_by", UNCOUNTED, guard.line.name)
             for other in admit.other_visits:
                 other.complete()
-                await other.line.client.flush()
+                await other.visitor.line.client.flush()
         if action:
             answer = await holds.carry_out(action, admit.visitor, answer)
         if isinstance(action, End):
@@ -62,15 +63,17 @@ class QueuedStay(Stay):
         guard.client.end_write(self)
         self._let_others_write()
         issued = [*answer.cookies, (HEADER, answer.issued.encode())] if answer.issued else []
-        return issued + await self._receipt_cookie()
+        return issued + await self._receipt_cookies()
 
-    async def _receipt_cookie(self) -> list[Header]:
-        visitor, ticket = self.admit.visitor, self.admit.ticket
+    async def _receipt_cookies(self) -> list[Header]:
+        visitor, ticket, status = self.admit.visitor, self.admit.ticket, self._status
         if visitor.method not in READS:
-            return receipts.note_write(visitor, redirects=self._status >= 300) if self._status < 400 else []
-        if ticket and self._route.completes and self._succeeds(self._status):
-            return await receipts.note_seen(visitor, ticket)
-        return []
+            return receipts.note_write(visitor, ticket, redirects=status >= 300) if status < 400 else []
+        if not self._succeeds(status):
+            return []
+        visits = [(other.visitor, other.visitor.ticket) for other in self.admit.other_visits]
+        visits += [(visitor, ticket)] if self._route.completes else []
+        return [cookie for there, its in visits if its for cookie in await receipts.note_seen(there, its)]
 
     def end(self, failed: bool) -> bool:
         long = Stay.end(self, failed)

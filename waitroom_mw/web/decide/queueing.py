@@ -63,6 +63,8 @@ class Queueing(Way):
                     continue  # holders stay in during an outage
         if (page or route.completes or route.completes_too) and _must_reload(route, decision):
             return Reload(decision.answer)
+        if route.completes and decision.ticket == ticket and receipts.goes_back(visitor):
+            return decision._replace(may_buy=False, earlier_receipt=True)
         if route.completes and decision.ticket and decision.ticket.from_receipt and visitor.method == "GET":
             return decision._replace(may_buy=False)
         if visitor.method not in READS and decision.holds_slot and visitor.ticket == decision.ticket:
@@ -134,7 +136,7 @@ async def _ask_the_line(route: Route, visitor: Visitor) -> Decision:
     answer = await admission.check(guard, visitor, LOOK if speculative else ACT)
     if answer.status == "pass":
         return Admit(visitor, answer.ticket, answer=await holds.end_if_back(visitor, answer))
-    if route.completes:
+    if answer.reason == "expired":
         answer = receipts.recalled(visitor, answer)
     if answer.reason == "completed":
         if answer.ticket and await receipts.may_see(route, visitor, answer.ticket.id, answer.ended_ago):

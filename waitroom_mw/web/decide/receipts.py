@@ -31,12 +31,29 @@ async def may_see(route: Route, visitor: Visitor, id: str, ended_ago: float) -> 
     return count <= MOST_RECEIPTS
 
 
+def goes_back(visitor: Visitor) -> bool:
+    """Whether this request is for an earlier visit's receipt. The next one may have the same address.
+
+    A reload is for the earlier one. So is a link or Back, until this visit has sent a write. Browsers mark
+    the redirects after a POST as they mark a reload, and that POST may have been a bank's.
+    """
+    receipt, ticket = visitor.receipt, visitor.ticket
+    if visitor.method != "GET" or not receipt or not ticket or receipt.id == ticket.id:
+        return False
+    if not receipt.has_shown(visitor.own_url):
+        return False
+    if _RELOAD.search(visitor.headers.get(b"cache-control", b"")) and not visitor.linked_from_elsewhere:
+        return not receipt.redirected or visitor.line.client.view.time() >= receipt.wrote_at + REDIRECTING
+    went_to_pay = receipt.wrote_at >= ticket.order // 1000 or (visitor.proof and visitor.proof.held_since)
+    return visitor.wants_html and not went_to_pay
+
+
 async def of_earlier_visit(route: Route, visitor: Visitor) -> Admit | None:
     """Admit a request to a `complete_on` path under the visit before this one, if it is for that receipt."""
     receipt, ticket = visitor.receipt, visitor.ticket
     if visitor.method != "GET" or not receipt or not ticket or receipt.id == ticket.id:
         return None
-    if visitor.was_admitted and not await _goes_back(visitor, ticket, receipt):
+    if visitor.was_admitted and not goes_back(visitor):
         return None
     gone = await route.guard.client.send(Ask(receipt.id, Intent.LOOK, receipt.order))
     if not isinstance(gone, Gone) or gone.reason != Reason.COMPLETED:
@@ -46,24 +63,9 @@ async def of_earlier_visit(route: Route, visitor: Visitor) -> Admit | None:
     return None
 
 
-async def _goes_back(visitor: Visitor, ticket: Ticket, receipt: Receipt) -> bool:
-    """Whether a holder opens their earlier receipt. The new one may have the same address.
-
-    A reload is the earlier one. So is a link or Back, until this visit has sent a write. Browsers mark the
-    redirects after a POST as they mark a reload, and that POST may have been a bank's.
-    """
-    if _RELOAD.search(visitor.headers.get(b"cache-control", b"")):
-        may_be_new = receipt.redirected and visitor.line.client.view.time() < receipt.wrote_at + REDIRECTING
-    else:
-        may_be_new = receipt.wrote_at >= ticket.order // 1000 or not visitor.wants_html
-    if may_be_new or visitor.linked_from_elsewhere:
-        return False
-    return visitor.own_url == await _address(visitor, receipt.id)
-
-
 def recalled(visitor: Visitor, answer: Answer) -> Answer:
     """Say that a ticket which the line has forgotten was completed, if the browser has the evidence."""
-    receipt = visitor.receipt if answer.reason == "expired" and visitor.method == "GET" else None
+    receipt = visitor.receipt if visitor.method == "GET" else None
     if receipt and answer.ticket and receipt.id == answer.ticket.id:
         return answer._replace(reason="completed", ended_ago=COMPLETE_ON_FOR)
     return answer
@@ -90,18 +92,39 @@ async def note_redirect(visitor: Visitor, id: str, headers: Sequence[Header]) ->
 
 
 async def note_seen(visitor: Visitor, ticket: Ticket) -> list[Header]:
-    """Return the cookie for a visit whose receipt is shown, if it is complete and has none yet."""
-    ended, receipt = visitor.line.client.passes.ended(ticket.id), visitor.receipt
-    if not ended or ended.reason != Reason.COMPLETED or (receipt and receipt.id == ticket.id):
+    """Return the cookie for a `complete_on` page that is shown, if its visit is complete."""
+    receipt, address = _after_completion(visitor, ticket), visitor.own_url
+    if not receipt:
         return []
-    await _keep_address(visitor, ticket.id, visitor.own_url)
-    return [_cookie(visitor, Receipt(ticket.id, ticket.order))]
+    if receipt == visitor.receipt and (receipt.has_shown(address) or not visitor.may_be_page):
+        return []
+    await _keep_address(visitor, ticket.id, address)
+    return [_cookie(visitor, receipt.showing(address))]
 
 
-def note_write(visitor: Visitor, redirects: bool) -> list[Header]:
-    """Return the cookie for a write, which may lead to a new receipt at the old address."""
-    receipt, now = visitor.receipt, visitor.line.client.view.time()
-    return [_cookie(visitor, receipt._replace(wrote_at=now, redirected=redirects))] if receipt else []
+def note_write(visitor: Visitor, ticket: Ticket | None, redirects: bool) -> list[Header]:
+    """Return the cookie for a write. It may have completed the visit, or lead to the next receipt."""
+    receipt = (ticket and _after_completion(visitor, ticket)) or visitor.receipt
+    if not receipt or visitor.may_hide_ticket:
+        return []
+    now = visitor.line.client.view.time()
+    return [_cookie(visitor, receipt._replace(wrote_at=now, redirected=redirects))]
+
+
+def note_told(visitor: Visitor, answer: Answer) -> Answer:
+    """Add the cookie to an answer that tells of a completion, which the line forgets after an hour."""
+    if not answer.ticket or (receipt := _of_visit(visitor, answer.ticket)) == visitor.receipt:
+        return answer
+    return answer.with_cookies(_cookie(visitor, receipt))
+
+
+def _after_completion(visitor: Visitor, ticket: Ticket) -> Receipt | None:
+    ended = visitor.line.client.passes.ended(ticket.id)
+    return _of_visit(visitor, ticket) if ended and ended.reason == Reason.COMPLETED else None
+
+
+def _of_visit(visitor: Visitor, ticket: Ticket) -> Receipt:
+    return (visitor.receipt or Receipt("", 0))._replace(id=ticket.id, order=ticket.order)
 
 
 def _cookie(visitor: Visitor, receipt: Receipt) -> Header:

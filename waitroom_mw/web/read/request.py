@@ -250,7 +250,6 @@ class Visitor(Request):
 
     @property
     def receipt(self) -> Receipt | None:
-        """The latest completed visit whose receipt this browser has shown."""
         return self.tickets.receipt.find([], self.headers.get(b"cookie", b""))
 
     def endpoint_url(self, endpoint: str) -> str:

@@ -3,7 +3,7 @@
     ticket  1.<id>.<order>.<p><r><o><rank>[.<first TTL>].<signature>
     proof   1.<id>.<end of the stay>.<p><start of a hold>.<signature>
     hold    1.<id>.<order>.<end of the hold>.<signature>
-    receipt 1.<id>.<order>.<r><time of a later write>.<signature>
+    receipt 1.<id>.<order>.<r><time of the last write>.<digests of the receipts' addresses>.<signature>
 
 The 1 is the format. A `p` marks one that a worker issued by itself, in a rush or an outage. A client
 without cookies sends the ticket in the Waitroom-Ticket header, and as a holder both, joined by a tilde.
@@ -17,7 +17,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 
 from waitroom_mw.queue.ids import LineId
 from waitroom_mw.runtime.cookies import MAX_VALUE, CookieReader, Header
-from waitroom_mw.runtime.signing import Signer
+from waitroom_mw.runtime.signing import Signer, digest
 from waitroom_mw.web.read.site import Site
 
 FORMAT = "1"
@@ -26,6 +26,7 @@ VERIFIED = 8192  # tickets whose signature a worker remembers; more would length
 MOST_KEYS = 8  # lines of one room that a browser has tickets for
 CACHED_LENGTH = 1200  # of a Cookie header that a worker remembers whole
 LONGEST_REFERER = 600
+MOST_SHOWN = 8  # receipts that a browser is known to have shown
 
 
 class Ticket(NamedTuple):
@@ -86,20 +87,33 @@ class Hold(NamedTuple):
 
 
 class Receipt(NamedTuple):
-    """Evidence that a visit was completed and its receipt shown. It outlasts that visit's ticket."""
+    """Evidence of a browser's latest completed visit, and of the receipts that it has shown."""
 
     id: str
     order: int
     wrote_at: int = 0
     """When the browser last sent a write."""
     redirected: bool = False
+    shown: str = ""
+    """The digests of their addresses, the latest first."""
+
+    def has_shown(self, address: str) -> bool:
+        return _short_digest(address) in self.shown
+
+    def showing(self, address: str) -> Self:
+        mark = _short_digest(address)
+        return self._replace(shown=(mark + self.shown.replace(mark, ""))[: MOST_SHOWN * len(mark)])
 
     def dump(self) -> str:
-        return f"{self.id}.{self.order}.{'r' * self.redirected}{self.wrote_at}"
+        return f"{self.id}.{self.order}.{'r' * self.redirected}{self.wrote_at}.{self.shown}"
 
     @classmethod
-    def load(cls, id: str, order: str, marked: str) -> Self:
-        return cls(id, int(order), int(marked.lstrip("r")), "r" in marked)
+    def load(cls, id: str, order: str, marked: str, shown: str) -> Self:
+        return cls(id, int(order), int(marked.lstrip("r")), "r" in marked, shown)
+
+
+def _short_digest(address: str) -> str:
+    return digest(address)[:7] + "-"
 
 
 T = TypeVar("T", Ticket, Proof, Hold, Receipt)
