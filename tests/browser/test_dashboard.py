@@ -241,3 +241,48 @@ def test_a_doubt_is_cleared_and_the_page_says_so(site, new_page):
     page.get_by_role("button", name="I have checked the count").click()
     expect(page.locator(".doubt")).to_have_text("The count is not in doubt.")
     assert not room.status().count_in_doubt
+
+
+@on_embedded
+def test_a_held_form_shows_the_message_of_a_sold_out_room_until_it_is_taken_down(site, new_page):
+    url, room = site(features=[Stock(5), Admin(token=TOKEN)])
+    page, buyer = signed_in(new_page(), url, TOKEN), new_page()
+    buyer.goto(f"{url}/checkout")
+    room.set(stock=0)
+    room.reset()
+    room.announce("More at 15:00")
+    notice = buyer.locator(".waitroom-notice")
+    buyer.wait_for_function("() => waitroom.state?.status !== 'pass'")
+    buyer.get_by_role("button", name="Pay").click()
+    expect(notice).to_contain_text("More at 15:00")
+    room.close("Lunch")
+    expect(notice).to_contain_text("Lunch")
+    page.get_by_text("Steer default").click()
+    page.get_by_role("button", name="Take the message down").click()
+    expect(page.get_by_text("Both messages are taken down.")).to_be_visible()
+    expect(notice).not_to_contain_text("Lunch")
+
+
+@on_embedded
+def test_on_a_phone_a_time_fits_and_a_sold_out_room_opens_only_when_confirmed(site, new_page):
+    url, room = site(features=[Stock(0), Admin(token=TOKEN)])
+    room.set(opens_at="2020-10-20T20:00Z")
+    page, visitor = signed_in(new_page(viewport={"width": 360, "height": 740}), url, TOKEN), new_page()
+    visitor.goto(f"{url}/checkout")
+    page.get_by_text("Steer default").click()
+    assert page.get_by_label("Opens at").evaluate("(it) => it.scrollWidth <= it.clientWidth")
+    page.get_by_label("Message").fill("More at 15:00")
+    page.get_by_role("button", name="Post it").click()
+    expect(visitor.get_by_text("More at 15:00")).to_be_visible()
+
+    asked = []
+    page.on("dialog", lambda it: (asked.append(it.message), it.accept() if asked[1:] else it.dismiss()))
+    page.get_by_label("Stock").fill("")
+    with page.expect_event("dialog"):
+        page.get_by_role("button", name="Apply").click()
+    assert asked[0].startswith(
+        "Set stock to off in default?\n\nIt is sold out now, and will be open at once."
+    )
+    assert room.status().left == 0
+    page.get_by_role("button", name="Apply").click()
+    expect(visitor.get_by_role("heading", name="Checkout")).to_be_visible()

@@ -67,7 +67,8 @@ def advise(
         yield Advice("heartbeat", True, f"{path} sends no heartbeat, because {obstacle}.")
     pages, beats = lately["pages"], lately["heartbeats"]
     if settings.heartbeat and pages >= ENOUGH and beats < pages / 2:  # a page sends one as it loads
-        text = f"{pages:,} pages sent only {beats:,} heartbeats, so their visitors lapse."
+        sent = f"only {counted(beats, 'heartbeat', 'heartbeats')}" if beats else "no heartbeat"
+        text = f"{pages:,} pages sent {sent}, so their visitors lapse."
         yield Advice("heartbeat", True, f"{text} Does the script load?")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.room import Line, Room
-from waitroom_mw.room.desk import outcomes
+from waitroom_mw.room.desk import messages, outcomes
 from waitroom_mw.runtime import options
 
 
@@ -58,7 +58,10 @@ async def _steer(
             return outcomes.of_mode(line, before, "close", _following(steered))
         case "POST", ["announce"]:
             await room.announce(_message(fields))
-            return outcomes.of_announcement(line, before, _following(steered))
+            return messages.outcome(line, before, _following(steered))
+        case "DELETE", ["messages"]:
+            await messages.take_down(line)
+            return messages.outcome(line, before, _following(steered))
         case "POST", ["stock"]:
             added = await room.add_stock(fields.get("units", 0), key=fields.get("key"))
             return outcomes.of_restocking(line, added)

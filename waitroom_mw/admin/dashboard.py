@@ -9,13 +9,15 @@ from waitroom_mw.admin.reading import Reading
 from waitroom_mw.display.assets import CHART_STYLE, load_assets
 from waitroom_mw.display.charts import Chart, chart
 from waitroom_mw.display.templating import environment
-from waitroom_mw.display.wording import brief, duration
+from waitroom_mw.display.typed import TIMES
+from waitroom_mw.display.wording import brief, counted, duration
 from waitroom_mw.feature import Download, Form
 from waitroom_mw.room import OBSERVED_SILENCE, Line, VisitStatus
 from waitroom_mw.room.desk import outcomes
 from waitroom_mw.room.measuring.traffic import BOUNDS
 from waitroom_mw.room.status import live_settings
 from waitroom_mw.runtime.options import iso
+from waitroom_mw.runtime.translations import translated
 
 STATIC = load_assets("waitroom_mw.admin") | {"chart.css": CHART_STYLE}
 HEADERS = (
@@ -52,6 +54,7 @@ class Dashboard:
             "static": STATIC,
             "outcomes": outcomes,
             "iso": iso,
+            "times": TIMES,
             "observed_silence": OBSERVED_SILENCE,
             "live_settings": live_settings,
         }
@@ -59,6 +62,8 @@ class Dashboard:
             "label": label,
             "state": outcomes.state,
             "count": lambda value: UNKNOWN if value is None else f"{value:,.0f}",
+            "counted": counted,
+            "translated": translated,
             "percent": lambda share: UNKNOWN if share is None else f"{round(share * 100, 1):g}%",
             "duration": lambda seconds: UNKNOWN if seconds is None else duration(seconds),
             "brief": lambda seconds: UNKNOWN if seconds is None else brief(seconds),

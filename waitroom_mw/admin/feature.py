@@ -14,7 +14,7 @@ from waitroom_mw.display import typed
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.feature import SAFE_METHODS, Feature, Host, Mount, Request, Response
 from waitroom_mw.room import Line
-from waitroom_mw.room.desk import outcomes
+from waitroom_mw.room.desk import confirming, outcomes
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.runtime.tasks import Job
@@ -61,7 +61,7 @@ class Admin(Feature):
                 return await self._sign(path, request)
             return await self._authorize(path, request)
         except ValueError as error:
-            return self._refuse(request, 422, str(error))
+            return self._refuse(request, 422, typed.complaint(error) if request.sends_form else str(error))
         except StoreUnavailableError as error:
             if not path:
                 return self._dashboard_page(request, None, [], str(error))
@@ -154,6 +154,8 @@ class Admin(Feature):
             fields = {
                 name: typed.parse(it, name) if isinstance(it, str) else it for name, it in fields.items()
             }
+        if request.query("ask") and (question := await confirming.question(line, method, path, fields)):
+            return {"question": question}
         return await api.perform(handle_of(self.host, line), method, path, fields)
 
     async def _line(self, name: str) -> Line | None:

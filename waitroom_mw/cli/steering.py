@@ -1,5 +1,6 @@
 """The commands that look at a room, and change it."""
 
+import contextlib
 import json
 import secrets
 import shlex
@@ -13,8 +14,8 @@ import click
 from waitroom_mw.cli.output import table
 from waitroom_mw.cli.targets import NoAnswerError, Target, all_rooms, room_option, the_room, with_target
 from waitroom_mw.display import typed
-from waitroom_mw.display.wording import brief, duration
-from waitroom_mw.errors import StoreUnavailableError
+from waitroom_mw.display.wording import brief, counted, duration
+from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.room.desk.outcomes import EACH_ITS_OWN, Outcome
 from waitroom_mw.runtime.options import iso
 
@@ -117,7 +118,8 @@ def _restock(target: Target, room: str | None, units: str, key: str | None) -> N
     """Add so many units to the stock."""
     room, key = the_room(target, room), secrets.token_hex(8) if key is None else key
     try:
-        answer = target.call(room, "POST", "stock", {"units": typed.parse(units, "units"), "key": key})
+        with _in_typed_words():
+            answer = target.call(room, "POST", "stock", {"units": typed.parse(units, "units"), "key": key})
         click.echo(_described(target.call(room, "GET")))
     except (StoreUnavailableError, OSError, NoAnswerError) as error:
         advice = f"The units may have been added: to try again safely, give --key {shlex.quote(key)}"
@@ -139,9 +141,10 @@ def _reset(target: Target, room: str | None, yes: bool) -> None:
     if not yes:
         now = target.call(room, "GET")
         if _by_request(now):
-            question = f"Refuse {now['waiting']:,} waiting requests"
+            question = f"Refuse {counted(now['waiting'], 'waiting request', 'waiting requests')}"
         else:
-            question = f"End {now['active']:,} passes and {now['waiting'] + now['away']:,} places"
+            places = counted(now["waiting"] + now["away"], "place", "places")
+            question = f"End {counted(now['active'], 'pass', 'passes')} and {places}"
         click.echo(f"{question} in {room}? [y/N] ", nl=False)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise click.ClickException("nothing was reset: answer y, or give --yes")
@@ -202,10 +205,19 @@ def _name(typed_name: str) -> str:
     return typed_name.strip().lower().replace("-", "_")
 
 
+@contextlib.contextmanager
+def _in_typed_words() -> Iterator[None]:
+    try:
+        yield
+    except (ConfigError, click.ClickException) as error:  # the second is the app's refusal, over HTTP
+        raise type(error)(typed.complaint(error)) from None
+
+
 def _change(
     target: Target, room: str | None, method: str, path: str, fields: Mapping[str, Any] | None = None
 ) -> None:
-    answer = target.call(the_room(target, room), method, path, fields)
+    with _in_typed_words():
+        answer = target.call(the_room(target, room), method, path, fields)
     click.echo(_described(answer))
     _say_outcome(answer)
 
@@ -242,7 +254,10 @@ def _of_requests(status: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if seen := status["observation"]:
         times = ", ".join(f"{share}% within {brief(seen[f'journey_p{share}'])}" for share in (50, 90, 99))
         yield "most running at once", f"{seen['peak']:,}"
-        yield "would have waited", f"{seen['would_have_waited']:,} of {seen['visitors']:,} requests"
+        yield (
+            "would have waited",
+            f"{seen['would_have_waited']:,} of {counted(seen['visitors'], 'request', 'requests')}",
+        )
         yield "time in the app", times if seen["completed"] else "unknown"
         yield "suggested capacity", str(seen["suggested_capacity"] or "unknown")
     yield "waiting", f"{status['waiting']:,}"
@@ -286,9 +301,12 @@ def _observed(seen: Mapping[str, Any]) -> list[tuple[str, str]]:
     journeys = ", ".join(f"{share}% within {duration(seen[f'journey_p{share}'])}" for share in (50, 90, 99))
     return [
         ("most inside at once", f"{seen['peak']:,}"),
-        ("would have waited", f"{seen['would_have_waited']:,} of {seen['visitors']:,} visitors"),
+        (
+            "would have waited",
+            f"{seen['would_have_waited']:,} of {counted(seen['visitors'], 'visitor', 'visitors')}",
+        ),
         ("journeys", f"{seen['completed']:,} completed: {journeys}" if seen["completed"] else "unknown"),
         ("suggested capacity", str(seen["suggested_capacity"] or "unknown")),
         ("suggested max_stay", str(seen["suggested_max_stay"] or "unknown")),
-        ("left out", f"{seen['cookieless_requests']:,} requests without cookies"),
+        ("left out", f"{counted(seen['cookieless_requests'], 'request', 'requests')} without cookies"),
     ]

@@ -107,8 +107,7 @@ async def _report(room: Room, line: Line) -> tuple[dict[str, Any], list[Headcoun
         "turned_away": dict(replay.turned_away),
         "sell_outs": [
             {"line": str(LineId(room.name, key)), "at": it.at / 1000, "until": it.until and it.until / 1000}
-            for key, sell_outs in replay.sell_outs.of_line.items()
-            for it in sell_outs
+            for key, it in replay.sell_outs.in_order()
         ],
         "waits": _percentiles(replay.waits),
         "journeys": _percentiles(replay.journeys),

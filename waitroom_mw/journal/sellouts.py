@@ -42,6 +42,11 @@ class SellOuts:
             at = max(supplied, self._last_sale[entry.key]) or entry.at
             self.of_line.setdefault(entry.key, []).append(SellOut(at))
 
+    def in_order(self) -> list[tuple[str, SellOut]]:
+        """Those of all lines, each with its line's key."""
+        found = ((key, it) for key, sell_outs in self.of_line.items() for it in sell_outs)
+        return sorted(found, key=lambda pair: pair[1].at)
+
     def cover(self, key: str, at: int) -> bool:
         return any(it.at <= at < (it.until or at + 1) for it in self.of_line.get(key, ()))
 

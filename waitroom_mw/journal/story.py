@@ -1,6 +1,7 @@
 """One visitor's story, in sentences that support can send on. It counts other visitors, and names none."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from waitroom_mw.display.wording import counted, duration, moment
 from waitroom_mw.feature import reference_of
@@ -55,6 +56,11 @@ _BECAUSE = {
 }
 
 
+class _Step(NamedTuple):
+    at: int
+    text: str
+
+
 async def tell(journal: Reader, name: str, key: str = "", kept: KeptPlaces | None = None) -> list[str]:
     """Return the story of the visit with this id or reference, or nothing if the journal has none."""
     entries = await _entries(journal, name)
@@ -66,12 +72,15 @@ async def tell(journal: Reader, name: str, key: str = "", kept: KeptPlaces | Non
     sale = next((it for it in entries if it.kind in (Kind.COMPLETED, Kind.SOLD) and it.number), None)
     steps = [_step(it) for it in entries if it.kind in _STEPS and (it.kind != Kind.SOLD or it is sale)]
     if (skipped := len(steps) - MOST_STEPS) > 1:
-        steps[MOST_STEPS // 2 : -MOST_STEPS // 2] = [f"{skipped:,} more steps of this kind followed."]
+        gap = _Step(steps[MOST_STEPS // 2].at, f"{skipped:,} more steps of this kind followed.")
+        steps[MOST_STEPS // 2 : -MOST_STEPS // 2] = [gap]
     opening = f"This is our record of visit {reference_of(entries[-1].visit)}."
     in_line = [it for it in entries if it.kind != Kind.SOLD]
+    sell_outs, summary = await _wait(journal, extent, in_line) if in_line else ([], [])
+    told = [it.text for it in sorted([*steps, *sell_outs], key=lambda it: it.at)]
     if is_kept and entries[-1].kind not in (*_ENDINGS, *_ADMISSIONS):
-        steps.append("We are keeping your place, because you asked for a reminder.")
-    return [opening, *steps, *(await _wait(journal, extent, in_line) if in_line else [])]
+        told.append("We are keeping your place, because you asked for a reminder.")
+    return [opening, *told, *summary]
 
 
 async def _entries(journal: Reader, name: str) -> list[Entry]:
@@ -96,7 +105,7 @@ def _without_undone_expiries(entries: list[Entry], is_kept: bool) -> list[Entry]
     return [it for it, undone in pairs if not (undone and it.kind == Kind.EXPIRED)] or entries
 
 
-def _step(entry: Entry) -> str:
+def _step(entry: Entry) -> _Step:
     text = _STEPS[entry.kind].format(position=entry.position)
     if entry.kind == Kind.JOINED:
         text += _OWN_PRIORITIES.get(entry.detail, "")
@@ -104,14 +113,14 @@ def _step(entry: Entry) -> str:
         text = _EXPIRIES.get(entry.detail, text)
     elif entry.kind in (Kind.COMPLETED, Kind.SOLD) and entry.number > 1:
         text += f", with {entry.number:,} units"
-    return f"At {moment(entry.at / 1000)} {text}."
+    return _Step(entry.at, f"At {moment(entry.at / 1000)} {text}.")
 
 
-async def _wait(journal: Reader, extent: Extent, entries: list[Entry]) -> list[str]:
-    """Say how long the wait was, and who got in during it though they came later."""
+async def _wait(journal: Reader, extent: Extent, entries: list[Entry]) -> tuple[list[_Step], list[str]]:
+    """Return the sell-outs during the wait, and sentences on its length and on who got in ahead."""
     order = next((entry.number for entry in entries if entry.kind in ARRIVALS), 0)
     if not order:
-        return ["Our records of your arrival are gone, so we cannot say who got in ahead of you."]
+        return [], ["Our records of your arrival are gone, so we cannot say who got in ahead of you."]
     joined = min(order // 1000, entries[0].at)
     admission = next((entry for entry in entries if entry.kind in _ADMISSIONS), None)
     last = admission or (entries[-1] if entries[-1].kind in _ENDINGS else None)
@@ -122,10 +131,10 @@ async def _wait(journal: Reader, extent: Extent, entries: list[Entry]) -> list[s
         await replay.run(pages, lambda: last is not None and replay.end > last.at)
 
     said = [f"You waited {duration(max(0, admission.at - joined) / 1000)}."] if admission else []
-    said += [
-        f"At {moment(it.at / 1000)}, before your turn, everything was sold out."
+    sell_outs = [
+        _Step(it.at, f"At {moment(it.at / 1000)}, before your turn, everything was sold out.")
         for it in replay.sell_outs.of_line.get(entries[0].key, ())
-        if last is None or it.at <= last.at
+        if (last is None or it.at <= last.at) and (it.until is None or it.until > entries[0].at)
     ]
     me = replay.visits.ids.find(entries[-1].visit)
     if me and replay.visits.outcome(me) == "reset":
@@ -135,7 +144,7 @@ async def _wait(journal: Reader, extent: Extent, entries: list[Entry]) -> list[s
     said += [f"{count:,} {_BECAUSE[reason]}." for reason, count in watch.reasons.most_common()]
     if replay.counts["gaps"] or entries[0].kind != Kind.JOINED or joined <= extent.dropped_until:
         said.append("Our records of that time are incomplete, so there may have been others.")
-    return said
+    return sell_outs, said
 
 
 class _Watch:

@@ -76,8 +76,8 @@ class Document:
         return self.translations.get(name) or ({ENGLISH: text} if (text := getattr(self, name)) else {})
 
     def shown(self, phase: str) -> Translations:
-        """The message that visitors see, by language."""
-        return self.texts("closed_message" if phase == "closed" else "message")
+        """The message that visitors see, by language. A closing message replaces the posted one."""
+        return self.texts("closed_message" if phase == "closed" and self.closed_message else "message")
 
     def saying(self, name: MessageName, texts: Translations) -> dict[str, Any]:
         """The parts for `edited` that set a message."""

@@ -1,9 +1,11 @@
 import html
 import re
 
+import pytest
+
 from tests.conftest import on_embedded, on_redis
-from tests.support.command import succeeds
-from tests.support.shop import READ_TOKEN, TOKEN
+from tests.support.command import fails, succeeds
+from tests.support.shop import HTML, READ_TOKEN, TOKEN
 from waitroom_mw.admin import Admin
 from waitroom_mw.sale import Invitations, Stock
 
@@ -135,3 +137,104 @@ def test_the_command_ends_with_the_outcome(open_shop, where):
     shop.run(shop.room.close)
     printed = succeeds("pause", "--store", where["store"], "--namespace", where["namespace"])
     assert printed.splitlines()[-1].startswith("Nothing changed. Room default is closed.")
+
+
+@on_redis
+def test_the_command_complains_in_the_words_that_were_typed(open_shop, where):
+    open_shop(clock=None).joined()
+    target = "--store", where["store"], "--namespace", where["namespace"]
+    assert "capacity cannot be empty or off: use a whole number" in fails("set", "capacity=off", *target)
+
+
+def test_a_posted_message_is_shown_unless_a_closing_message_replaces_it(open_shop):
+    shop = shop_with(open_shop, Stock(0))
+
+    def seen():
+        message = shop.joined().first.get("message")
+        assert shop.visitor().get("/_waitroom/default/board").json()["message"] == message
+        assert not message or message in shop.visitor().get(headers=HTML).text
+        assert re.findall("<q>(.*)</q>", shop.admin("GET", "/").text) == [message] * bool(message)
+        return message
+
+    posted = outcome(shop, "POST announce", message="More at 15:00")
+    assert posted.startswith("Those who are turned away see the message. Room default is sold out.")
+    assert seen() == "More at 15:00"
+    outcome(shop, "POST close", message={"en": "Lunch", "de": "Mittag"})
+    assert seen() == "Lunch"
+    assert outcome(shop, "POST announce").endswith('The closing message is still shown: "Lunch".')
+    assert outcome(shop, "DELETE messages").startswith("The closing message is taken down.")
+    assert (seen(), shop.room.line.own.mode) == (None, "closed")
+    outcome(shop, "POST close", message="Lunch")
+    assert "the closing message replaces it" in outcome(shop, "POST announce", message="Later")
+    assert outcome(shop, "DELETE messages").startswith("Both messages are taken down.")
+    assert outcome(shop, "DELETE messages") == "Nothing changed. There was no message to take down."
+    assert seen() is None
+
+
+@on_embedded
+def test_taking_a_message_down_says_which_others_stay(open_shop):
+    shop = shop_with(open_shop, **EVENTS)
+    outcome(shop, "POST close", "default.7")
+    outcome(shop, "POST close", "default.8", message="Cancelled")
+    posted = outcome(shop, "POST announce", message="Soon")
+    assert posted == "Those who wait see the message. Line default.8 does not show it."
+    assert 'of the whole room is still shown: "Soon".' in outcome(shop, "DELETE messages", "default.7")
+    assert outcome(shop, "DELETE messages").endswith("Line default.8 still shows its own.")
+
+
+@on_embedded
+@pytest.mark.parametrize(
+    ("start", "typed", "effect"),
+    [
+        ({"stock": 0}, {"stock": ""}, "sold out now, and will be open at once. Sales will have no limit."),
+        ({}, {"stock": "off", "capacity": "3"}, "Sales will have no limit."),
+        ({}, {"stock": "0"}, "open now, and will be sold out at once."),
+        ({}, {"closes_at": "2020-01-01 18:00 UTC"}, "open now, and will be closed at once."),
+        ({}, {"opens_at": "2100-01-01 18:00 UTC"}, "will be waiting for its opening at once."),
+        ({"opens_at": "2100-01-01T18:00Z"}, {"opens_at": ""}, "will be open at once."),
+        ({"admit_per_minute": 5}, {"admit_per_minute": ""}, "Admissions a minute will have no limit."),
+        ({}, {"observe": "on"}, "will be only observing at once."),
+        ({}, {"retention": "0"}, "Those who are away will lose their places."),
+    ],
+)
+def test_a_drastic_setting_is_held_back_with_a_question(open_shop, start, typed, effect):
+    shop = shop_with(open_shop, Stock(5))
+    shop.run(shop.room.set, **start)
+    before = shop.status().settings
+    question = shop.admin("PATCH", "settings?ask=1", data=typed).json()["question"]
+    assert " in default?" in question
+    assert question.endswith(effect)
+    assert shop.status().settings == before
+    assert shop.admin("PATCH", "settings", data=typed).json()["changed"]
+
+
+def test_a_mild_setting_needs_no_question_but_a_revert_or_all_lines_may(open_shop):
+    shop = shop_with(open_shop, Stock({7: 30}), **EVENTS)
+
+    def asking(method, path, **typed):
+        return shop.admin(method, f"/api/rooms/{path}?ask=1", data=typed).json()
+
+    assert asking("PATCH", "default.7/settings", stock="40", closes_at="2100-01-01 18:00 UTC")["changed"]
+    assert asking("DELETE", "default.7/settings/stock")["changed"]
+    assert "lifts the stock of every line" in asking("PATCH", "default/settings", stock="off")["question"]
+    outcome(shop, "PATCH settings", "default.7", stock=0)
+    assert asking("DELETE", "default.7/settings/stock") == {
+        "question": "Revert stock in default.7?\n\nIt is sold out now, and will be open at once."
+    }
+
+
+@on_embedded
+def test_the_dashboard_speaks_english_and_no_python(open_shop):
+    shop = shop_with(open_shop, Stock(5), Invitations(), capacity=1)
+
+    def error(method, path, **typed):
+        return shop.admin(method, path, data=typed).json()["error"]
+
+    assert error("PATCH", "settings?ask=1", capacity="").startswith("capacity cannot be empty or off: use a")
+    assert error("PATCH", "settings", max_stay="on").startswith("max_stay cannot be on: use a")
+    assert error("PATCH", "settings", observe="2") == "observe=2: use on or off"
+    assert "None" not in error("POST", "stock", units="") + error("POST", "invitations", uses="off")
+    assert "of 1 slot, set by" in dashboard(shop)
+    shop.run(shop.room.set, observe=True)
+    shop.joined()
+    assert "of 1 visitor, at" in dashboard(shop)

@@ -203,5 +203,5 @@ def test_advice_on_completion_heartbeats_and_retention(shop_with_admin):
     text = advice(shop)
     assert "Is complete() ever called?" in text
     assert "/checkout/packed sends no heartbeat, because it is compressed" in text
-    assert "10 pages sent only 0 heartbeats" in text
+    assert "10 pages sent no heartbeat" in text
     assert "Set retention=1800" in text

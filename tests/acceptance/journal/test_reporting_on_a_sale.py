@@ -192,7 +192,7 @@ def test_those_who_went_after_a_sell_out_did_not_give_up(open_sale, clock):
     assert (report["funnel"]["sold_out"], report["funnel"]["expired"], report["turned_away"]) == (2, 1, {})
     assert [it["at"] for it in report["sell_outs"]] == [pytest.approx(sold_at, abs=0.01)]
     assert "Sold out at" in shop.admin("GET", "report.html").text
-    assert "everything was sold out" in story(shop, silent)
+    assert re.search("you joined.*everything was sold out.*your place expired", story(shop, silent))
     assert "sold out" not in story(shop, buyer)
     table = {it["reference"][1:]: it for it in rows(shop.admin("GET", "visits.csv").text)}
     assert [table[it.first["reference"]]["outcome"] for it in (early, silent)] == ["expired", "sold_out"]
@@ -201,3 +201,4 @@ def test_those_who_went_after_a_sell_out_did_not_give_up(open_sale, clock):
     shop.run(shop.room.set, stock=2)
     shop.joined()
     assert totals(shop)["sell_outs"][0]["until"] == pytest.approx(clock.time(), abs=0.01)
+    assert "sold out" not in story(shop, shop.joined())

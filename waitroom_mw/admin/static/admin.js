@@ -180,7 +180,13 @@
     const inputs = fieldsOf(button, method);
     const sent = inputs.map((it) => [it.name, it.value]);
     const body = method === "DELETE" ? null : new URLSearchParams(sent);
-    const answer = await ask(url, method, body, { "Idempotency-Key": keyOf(form) });
+    const send = (query) => ask(url + query, method, body, { "Idempotency-Key": keyOf(form) });
+    // Only the server knows what a setting would do. With `ask`, it holds back a drastic one and gives the question.
+    let answer = await send(path.startsWith("settings") ? "?ask=1" : "");
+    if (path.startsWith("settings") && answer.question) {
+      if (!confirm(answer.question)) return false;
+      answer = await send("");
+    }
     keys.delete(form);
     // A setting or a message is spent once it is sent, unless the operator has typed on.
     const spent = method === "PATCH" || form.elements.message ? inputs.filter((it, n) => it.value === sent[n][1]) : [];
