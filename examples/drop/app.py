@@ -6,8 +6,9 @@ from pathlib import Path
 
 from database import Database
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.templating import Jinja2Templates
 
@@ -20,7 +21,7 @@ UNITS = int(os.environ.get("DROP_UNITS", "500"))
 templates = Jinja2Templates(Path(__file__).parent / "templates")
 room = Room("default", paths=["/checkout"], capacity=50, title="Lantern Drop")
 database = Database(
-    "CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, visit TEXT UNIQUE)",
+    "CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, visit TEXT UNIQUE, reference TEXT)",
     "CREATE TABLE IF NOT EXISTS visits (visit TEXT UNIQUE, found_empty INTEGER)",
 )
 
@@ -30,8 +31,8 @@ def stock() -> float:
     return math.inf if room.settings.stock is None else room.settings.stock
 
 
-def page(request: Request, step: str, status: int = 200, **context: object) -> Response:
-    return templates.TemplateResponse(request, "drop.html", {"step": step, **context}, status)
+def page(request: Request, step: str, **context: object) -> Response:
+    return templates.TemplateResponse(request, "drop.html", {"step": step, **context})
 
 
 async def home(request: Request) -> Response:
@@ -50,15 +51,27 @@ async def pay(request: Request) -> Response:
     """The shop still guards its own shelf, as the room's count is no inventory. A visit buys once."""
     visit = get_visit(request)
     await database.query(
-        "INSERT OR IGNORE INTO orders (visit) SELECT ? WHERE (SELECT count(*) FROM orders) < ?",
+        "INSERT OR IGNORE INTO orders (visit, reference) SELECT ?, ? WHERE (SELECT count(*) FROM orders) < ?",
         visit.id,
+        visit.reference,
         stock(),
     )
     order = await database.query("SELECT number FROM orders WHERE visit = ?", visit.id)
     visit.complete(units=len(order))
-    if not order:
-        return page(request, "too late", 409)
-    return page(request, "receipt", number=order[0][0], reference=visit.reference)
+    return RedirectResponse(f"/receipt/{visit.id}" if order else "/too-late", 303)
+
+
+async def receipt(request: Request) -> Response:
+    """It has an address of its own outside the room, so a reload neither pays again nor waits."""
+    visit_id = request.path_params["visit"]
+    if not (order := await database.query("SELECT number, reference FROM orders WHERE visit = ?", visit_id)):
+        raise HTTPException(404)
+    [(number, reference)] = order
+    return page(request, "receipt", number=number, reference=reference)
+
+
+async def too_late(request: Request) -> Response:
+    return page(request, "too late")
 
 
 async def totals(request: Request) -> Response:
@@ -72,6 +85,8 @@ app = Starlette(
         Route("/", home),
         Route("/checkout", checkout),
         Route("/checkout/pay", pay, methods=["POST"]),
+        Route("/receipt/{visit}", receipt),
+        Route("/too-late", too_late),
         Route("/totals", totals),
     ]
 )

@@ -47,7 +47,7 @@ async def shop(http: aiohttp.ClientSession, person: Person) -> None:
     await asyncio.sleep(random.uniform(1, 3))
     if random.random() < BUYERS:
         async with http.post("/checkout/pay", headers=ticket) as response:
-            person.outcome = "bought" if response.ok else "found nothing"
+            person.outcome = "bought" if response.url.path.startswith("/receipt/") else "found nothing"
     else:
         await ask("leave")
         person.outcome = "left"

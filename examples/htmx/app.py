@@ -53,7 +53,13 @@ async def seats(request: Request) -> Response:
         if seat in SEATS:
             await database.query("INSERT OR IGNORE INTO bookings VALUES (?, ?)", key, seat)
     if await seat_of(key):
-        return RedirectResponse(f"/booking/receipt/{key}", 303)
+        # The receipt is a whole page with an address of its own, since a reload would lose a fragment.
+        url = f"/booking/receipt/{key}"
+        return (
+            Response(headers={"HX-Redirect": url})
+            if "HX-Request" in request.headers
+            else RedirectResponse(url, 303)
+        )
     sold = {seat for (seat,) in await database.query("SELECT seat FROM bookings")}
     context = {"seats": [it for it in SEATS if it not in sold], "key": key, "taken": request.method == "POST"}
     return templates.TemplateResponse(request, "seats.html", context)

@@ -75,6 +75,17 @@ async def event(request: Request) -> Response:
         "SELECT number FROM tickets WHERE event = ? AND account = ?", number, account
     )
     get_visit(request).complete()
+    return RedirectResponse(f"/tickets/{ticket}", 303)
+
+
+async def receipt(request: Request) -> Response:
+    """It has an address of its own outside the room, so a reload neither buys again nor waits."""
+    ticket = request.path_params["number"]
+    number = await database.value(
+        "SELECT event FROM tickets WHERE number = ? AND account = ?", ticket, account_of(request)
+    )
+    if number is None:
+        raise HTTPException(404)
     return templates.TemplateResponse(request, "tickets.html", {"event": EVENTS[number], "ticket": ticket})
 
 
@@ -90,7 +101,11 @@ features = [
     Admin(),
 ]
 app = Starlette(
-    routes=[Route("/", home, methods=["GET", "POST"]), Route("/events/{id}", event, methods=["GET", "POST"])],
+    routes=[
+        Route("/", home, methods=["GET", "POST"]),
+        Route("/events/{id}", event, methods=["GET", "POST"]),
+        Route("/tickets/{number}", receipt),
+    ],
     middleware=[  # the sessions come first, so that the room's features can read them
         Middleware(SessionMiddleware, secret_key=os.environ["WAITROOM_SECRET"]),
         Middleware(WaitingRoomMiddleware, rooms=[room], features=features),

@@ -104,6 +104,10 @@ def test_a_single_page_app_on_another_site_waits_reloads_and_orders(example, new
     expect(page.get_by_role("status")).to_have_text("Thank you. You paid 24.")
     assert room.status().active == 0
     assert page.context.cookies() == []
+    room.advance(60)
+    room.fill(waiting=1)
+    page.reload()
+    expect(page.get_by_role("status")).to_have_text("Thank you. You paid 24.")
 
 
 def test_a_single_page_app_that_is_admitted_at_once_keeps_its_slot(example, new_page):
@@ -155,6 +159,10 @@ def test_an_htmx_page_survives_a_lapse_at_a_fragment_and_at_a_form(example, new_
     expect(page.get_by_text("Seat B1 is yours")).to_be_visible()
     assert [post.partition("&")[2] for post in posts] == ["seat=B1"]
     assert room.status().active == 0
+    room.advance(60)
+    room.fill(waiting=1)
+    page.reload()
+    expect(page.get_by_text("Seat B1 is yours")).to_be_visible()
 
 
 @on_embedded
@@ -252,6 +260,8 @@ def test_from_the_countdown_to_the_purchase_of_a_ticket(example, new_page):
     expect(phone.locator("#position")).to_have_text("1")
     for page in (guest, phone):
         click(page, "Buy a ticket")
+        expect(page.get_by_role("heading")).to_have_text("Your ticket for Night of Lanterns")
+        page.reload()
         expect(page.get_by_role("heading")).to_have_text("Your ticket for Night of Lanterns")
 
 

@@ -63,6 +63,16 @@ def test_the_drop_sells_added_stock(worker, monkeypatch, stack, stock):
     assert "Lantern 2 is yours" in browser.post("/checkout/pay").text
 
 
+def test_any_worker_shows_the_receipt_of_the_drop_again(worker, monkeypatch):
+    monkeypatch.setenv("DROP_UNITS", "1")
+    receipt = worker("drop").post("/checkout/pay")
+    assert "Lantern 1 is yours" in receipt.text
+    assert worker("drop").get(receipt.url.path).text == receipt.text
+    too_late = worker("drop").post("/checkout/pay")
+    assert "The last lantern has gone" in worker("drop").get(too_late.url.path).text
+    assert worker("drop").get("/receipt/unknown").status_code == 404
+
+
 def test_every_page_fits_a_phone():
     sources = [it for it in (ROOT / "examples").rglob("*") if it.suffix in (".py", ".html", ".js")]
     pages = {it: text for it in sources if "<!doctype" in (text := it.read_text("utf-8"))}
