@@ -193,6 +193,53 @@ def test_while_our_requests_hang_a_form_can_be_cancelled_or_sent_anyway(shop, ne
     shop.proxy.hangs = False
 
 
+def test_sending_anyway_is_not_offered_without_its_risk(shop):
+    shop = shop()
+    shop.proxy.under, shop.proxy.status = "/_waitroom", 502
+    shop.hear()
+    shop.room.advance(100)
+    shop.room.fill()
+    shop.click("Pay")
+    expect(shop.notice.get_by_role("button")).to_have_text(["Cancel", "Send anyway"])
+    expect(shop.notice).to_contain_text("you will have to fill in the form again")
+    shop.proxy.status = None
+    shop.hear()
+    expect(shop.notice.get_by_role("button")).to_have_text(["Cancel"])
+    expect(shop.notice).not_to_contain_text("fill in the form again")
+    shop.room.drain()
+    expect_paid(shop)
+
+
+def test_a_form_in_line_stays_held_when_a_firewall_refuses_a_poll(shop):
+    shop = shop()
+    run_out_of_time(shop)
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("Your position")
+    shop.proxy.under, shop.proxy.status = "/_waitroom", 429
+    expect(shop.notice).to_contain_text("you will have to fill in the form again")
+    shop.click("Cancel")
+    shop.click("Pay")
+    expect(shop.notice.get_by_role("button")).to_have_text(["Cancel", "Send anyway"])
+    shop.proxy.status = None
+    shop.room.drain()
+    shop.hear()
+    expect_paid(shop)
+
+
+def test_a_pause_is_said_to_stop_only_new_visitors_since_a_lapsed_holder_gets_back_in(shop):
+    shop = shop()
+    shop.proxy.under, shop.proxy.status = "/_waitroom", 502
+    shop.hear()
+    shop.room.advance(100)
+    shop.room.fill()
+    shop.room.pause()
+    shop.proxy.status = None
+    shop.click("Pay")
+    expect(shop.notice).to_contain_text("No new visitors are being let in")
+    shop.room.drain()
+    expect_paid(shop)
+
+
 def test_a_form_goes_where_a_meta_policy_forbids_our_requests(shop, browser):
     with browser.new_context() as context:  # not new_page, which takes the violation for a failure
         shop = shop(META_POLICY, context.new_page(), ready="window.waitroom")
@@ -235,8 +282,10 @@ def test_a_held_form_says_that_the_room_is_closed_and_cannot_be_thrown_away(shop
     expect(shop.notice.get_by_role("button")).to_have_text(["Cancel"])
     shop.page.route("**/poll", lambda route: route.fulfill(json=closed))
     closed = {"status": "closed", "ttl": 1, "reference": "K7M2-9QXA", "message": "Back at <b>noon</b>"}
-    expect(shop.notice).to_contain_text("Nobody is being let in")
-    expect(shop.notice).to_contain_text("Back at <b>noon</b>")
+    expect(shop.notice).to_contain_text("No new visitors are being let in")
+    assert "Back at <b>noon</b>" in shop.notice.inner_text().splitlines()
+    closed["detail"] = "login_required"
+    expect(shop.notice).to_contain_text("You cannot join the line")
     closed["detail"] = "sold_out"
     expect(shop.notice).to_contain_text("Everything has been sold")
     shop.page.unroute("**/poll")

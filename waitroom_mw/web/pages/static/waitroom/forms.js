@@ -26,7 +26,7 @@ function guardForms(client, setup, notices) {
   function mayGo() {
     const { status, reason } = client.state ?? {};
     const nothingToRegain = status === "none" && !reason && !client.hadTicket;
-    return client.surelyInside() || nothingToRegain || setup.blocked();
+    return client.surelyInside() || nothingToRegain || goesUnchecked(client, setup);
   }
 
   // This runs before the page's own listeners, so that they see each submit once.

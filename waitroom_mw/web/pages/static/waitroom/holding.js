@@ -2,6 +2,10 @@
 
 const QUIET_FOR = 500; // a check that is over by then needs no words
 
+const mayBeInside = ({ state }) => !state || state.status === "pass";
+// Where our requests are forbidden a form goes as if we were not there, unless it is known to have no pass.
+const goesUnchecked = (client, setup) => setup.blocked() && mayBeInside(client);
+
 function holdForm({ form, submitter, url, ofEarlierVisit, send }, client, setup, notices) {
   let active = true;
   let quiet = true;
@@ -54,27 +58,35 @@ function holdForm({ form, submitter, url, ofEarlierVisit, send }, client, setup,
     update();
   }
 
-  function progress() {
-    const { status, position, eta, paused, detail, message } = client.progress ?? client.state ?? {};
-    if (!checked || client.error || client.state?.sessions_down) return [setup.text("holding_unreachable")];
+  function describe({ status, position, eta, paused, detail }) {
     if (paused || ["closed", "early", "full"].includes(status)) {
-      return [setup.text(detail === "sold_out" ? "holding_sold_out" : "holding_closed"), setup.text("holding_kept"), message];
+      const why = detail === "sold_out" ? detail : detail || status === "full" ? "refused" : "closed";
+      return [setup.text(`holding_${why}`), setup.text("holding_kept")];
     }
-    if (status !== "wait" || !position) return [setup.text(reason), setup.text("holding"), message];
+    if (status !== "wait" || !position) return [setup.text(reason), setup.text("holding")];
     const estimate = eta && setup.text(eta < 60 ? "holding_soon" : "holding_eta", { minutes: Math.round(eta / 60) });
-    return [setup.text(reason), setup.text("holding_position", { position }), estimate, message];
+    return [setup.text(reason), setup.text("holding_position", { position }), estimate];
+  }
+
+  function show(sentences, proceed, note) {
+    const text = sentences.filter(Boolean).join(" ");
+    notices.show("form", { text, note, buttons: { holding_cancel: cancel, ...proceed }, form });
   }
 
   function update() {
     if (!active) return;
-    if (!form.isConnected || (!question && (setup.blocked() || !setup.protects(url)))) return go();
+    if (!form.isConnected || (!question && (goesUnchecked(client, setup) || !setup.protects(url)))) return go();
     if (quiet) return;
-    const sentences = question ? [setup.text(question), setup.text("not_sent")] : progress();
-    // Without a pass the form would be refused, and what was typed would be gone.
-    const mayBeInside = !client.state || client.state.status === "pass";
-    const proceed = question ? { join_and_send: () => regain("join") } : mayBeInside ? { send_anyway: go } : {};
-    const text = sentences.filter(Boolean).join(" ");
-    notices.show("form", { text, buttons: { holding_cancel: cancel, ...proceed }, form });
+    if (question) return show([setup.text(question), setup.text("not_sent")], { join_and_send: () => regain("join") });
+    const answered = checked && !client.error;
+    if (answered && !client.state.sessions_down) {
+      const standing = client.progress ?? client.state;
+      return show(describe(standing), {}, standing.message);
+    }
+    // Without a pass the form is refused, and what was typed is gone. Only an answer shows that the pass has lasted.
+    const unreachable = [setup.text("holding_unreachable")];
+    if (!mayBeInside(client) && !setup.blocked()) return show(unreachable, {});
+    show(unreachable, { send_anyway: go }, answered ? "" : setup.text("holding_risk"));
   }
 
   regain("poll");
