@@ -76,6 +76,19 @@ def test_a_small_screen_shows_the_answer_and_a_reload_keeps_it(sale, new_page):
 
 
 @on_embedded
+def test_on_a_phone_the_offline_notice_leaves_the_offer_uncovered(sale, new_page):
+    url, room, _ = sale
+    line_up(room, 80)
+    page = new_page(viewport={"width": 375, "height": 667})
+    page.goto(f"{url}/checkout")
+    expect(page.get_by_label("Mail address")).to_be_visible()
+    page.context.set_offline(True)
+    expect(page.locator("#offline")).to_be_in_viewport(ratio=0.99)
+    notice, offer = (page.locator(it).bounding_box() for it in ("#offline", "#notify"))
+    assert notice["y"] + notice["height"] <= offer["y"]
+
+
+@on_embedded
 def test_the_offer_comes_and_goes_with_the_estimate(sale, new_page):
     url, room, _ = sale
     line_up(room, 40)
@@ -112,5 +125,6 @@ def test_the_page_takes_back_its_promise_when_the_address_is_refused(sale, new_p
     page.goto(f"{url}/checkout")
     send_form(page, "typo@example.com")
     expect(page.get_by_text("No reminder will be sent")).to_be_visible(timeout=20_000)
+    expect(page.get_by_text("Then you can close this page")).to_be_hidden()
     send_form(page, "ann@example.com")
     expect(page.get_by_text("You can close this page now")).to_be_visible()

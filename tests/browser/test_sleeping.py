@@ -1,6 +1,7 @@
 """The page at the far end of a line that has outgrown its budget."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -132,7 +133,7 @@ def test_an_answer_without_a_position_keeps_the_last(sleeper):
     answer = {"status": "wait", "room": "default", "position": None, "waiting": None, "eta": None, "ttl": 20}
     it.page.route("**/poll", lambda route: route.fulfill(json=answer))
     it.sleep(it.answer["ttl"])
-    it.shows("asleep", "00:20")
+    it.shows("asleep", "in 20 sec")
     it.shows("position", "2,001")
     assert it.page.evaluate("[latest.position, waitroom.state.position]") == [2001, None]
 
@@ -157,6 +158,7 @@ def test_one_who_sleeps_through_the_opening_is_told_when_their_position_comes(sl
     it.shows("countdown", "01:1")
     it.sleep(80)
     it.shows("asleep", "your position will appear in")
+    assert re.search(r"in (\d+ min )?\d+ sec\.$", it.page.inner_text("#asleep"))
 
 
 def test_without_javascript_the_page_reloads_when_the_poll_is_due(site, new_page):

@@ -49,6 +49,7 @@
   }
 
   function say(message) {
+    section.querySelector("#notify-offer").hidden = Boolean(message); // its promise may no longer hold
     return Object.assign(section.querySelector("[role=status]"), { textContent: message, hidden: !message });
   }
 

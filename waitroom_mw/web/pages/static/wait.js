@@ -82,6 +82,13 @@
     return parts.join(":");
   }
 
+  // Within a sentence, "14:24" would read as a time of day.
+  function durationText(left) {
+    const total = Math.ceil(left);
+    const [minutes, seconds] = [Math.floor(total / 60), total % 60];
+    return fill(minutes ? text.eta_time_minutes : text.eta_time_seconds, { minutes, seconds });
+  }
+
   // It counts from the server's figure, since the visitor's own clock may be wrong.
   let ticker;
   function countdown(opensAt) {
@@ -225,7 +232,7 @@
     const unplaced = status === "wait" ? !position : status === "early" && !opens_in;
     const note = unplaced ? text.eta_unplaced : status === "wait" ? text.eta_estimated : "";
     const offline = estimate.offline || !navigator.onLine;
-    Object.assign(byId("asleep"), { textContent: fill(note, { time: clockText(ttl) }), hidden: !note || offline });
+    Object.assign(byId("asleep"), { textContent: fill(note, { time: durationText(ttl) }), hidden: !note || offline });
     byId("offline").hidden = !offline;
     showLine(estimate);
   }
