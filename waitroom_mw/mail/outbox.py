@@ -57,14 +57,17 @@ class Outbox:
         registry, now = self._registry, self._registry.now()
         line = registry.line(it.key)
         await line.refresh()
-        retention = line.settings.retention
-        if it.order <= line.last_reset or not (it.owed or it.keeps_place(now, retention)):
+        retention, news = line.settings.retention, it.news_in(line)
+        if (news == "reset" and it.reminded_at is not None) or not (
+            it.owed or it.keeps_place(now, retention)
+        ):
             await registry.forget(it.key, it.visit_id)
-        elif it.owed == "reminder" and line.sold_out:  # since they were called
-            await registry.change(it, lambda it: it.owing_sold_out()._replace(due=now, attempts=0))
-            await registry.enlist(it)
-        elif it.owed == "sold_out" and not line.sold_out:
-            await registry.change(it, lambda it: it._replace(sold_out="", due=now, attempts=0))
+        elif news and news != it.news and (news == "reset" or it.owed == "reminder"):
+            await registry.change(it, lambda it: it.owing(news)._replace(due=now, attempts=0))
+            if news == "sold_out":  # they were called, and must be called again
+                await registry.enlist(it)
+        elif it.news and it.news != news:  # no longer true
+            await registry.change(it, lambda it: it._replace(news=None, due=now, attempts=0))
         elif kind := it.owed:
             seconds_left: int | None = LEAD
             if kind == "reminder":
@@ -95,15 +98,20 @@ class Outbox:
                 return it._replace(due=now + pause, attempts=attempts)
             if kind == "reminder":
                 return it._replace(reminded_at=now, due=now + min(RECHECK, retention), attempts=0)
-            it = it._replace(sold_out="told") if kind == "sold_out" else it._replace(confirmed=True)
+            if kind == "confirmation":
+                it = it._replace(confirmed=True)
+            elif kind == it.news:
+                it = it._replace(news=None, told=it.news)
             return it._replace(due=now if it.owed else it.at + KEPT, attempts=0)
 
+        if kind == "reset" and not again:
+            await registry.forget(it.key, it.visit_id)
         await registry.change(it, after)
         current = await registry.get(it.visit_id)
         if current and current.serial == it.serial:
             if kind == "confirmation" and failure and failure.kind == "permanent":
                 await registry.forget(it.key, it.visit_id)  # no reminder would arrive either
-            elif not current.awaits_reminder:
+            elif current.reminded_at is not None:
                 await registry.show_kept(current)
         if not again:
             await registry.counts.add("failed" if failure else "sent", 1, KEPT)

@@ -14,7 +14,8 @@ from waitroom_mw.room.kept import KeptPlace
 from waitroom_mw.runtime.signing import new_id
 from waitroom_mw.runtime.table import Table
 
-Kind: TypeAlias = Literal["confirmation", "reminder", "sold_out"]
+News: TypeAlias = Literal["sold_out", "reset"]
+Kind: TypeAlias = Literal["confirmation", "reminder", News]
 
 KEPT = 30 * 86_400
 LEAD = 300  # seconds from the reminder to the turn
@@ -44,23 +45,28 @@ class Registration(NamedTuple):
     attempts: int = 0
     claim: str = ""
     """New at each attempt, so that only one worker wins it."""
-    sold_out: Literal["", "owed", "told"] = ""
-    """The news of a sell-out, which is sent once."""
+    news: News | None = None
+    """What has become of the line, while that is still to be told."""
+    told: News | None = None
+    """The latest news that was sent, since each is sent once."""
 
     @property
     def awaits_reminder(self) -> bool:
-        return self.reminded_at is None
+        return self.reminded_at is None and self.news != "reset"
 
     @property
     def owed(self) -> Kind | None:
-        if not self.confirmed:
+        if not self.confirmed and self.news != "reset":
             return "confirmation"
-        if self.sold_out == "owed":
-            return "sold_out"
-        return "reminder" if self.called and self.awaits_reminder else None
+        return self.news or ("reminder" if self.called and self.awaits_reminder else None)
 
-    def owing_sold_out(self) -> "Registration":
-        return self._replace(called=False, sold_out=self.sold_out or "owed", due=self.due if self.owed else 0)
+    def news_in(self, line: Line) -> News | None:
+        """What stands between the visitor and their reminder."""
+        return "reset" if self.order <= line.last_reset else "sold_out" if line.sold_out else None
+
+    def owing(self, news: News) -> "Registration":
+        due = self.due if self.owed else 0  # a mail may be on its way
+        return self._replace(called=False, news=None if news == self.told else news, due=due)
 
     def keeps_place(self, now: float, retention: float) -> bool:
         return retention > 0 and (self.reminded_at is None or now <= self.reminded_at + retention)
@@ -143,18 +149,19 @@ class Registry:
         """The visitors of a line who have registered since its last reset."""
         return self.counts.add(f"{key}.{self.line(key).last_reset}", more, KEPT)
 
+    async def delist(self, key: str, visit_id: str) -> None:
+        """Stop keeping a visitor's place and watching for their turn."""
+        await asyncio.gather(self.ranks(key).delete(visit_id), self.room.line.kept_places.drop(visit_id))
+
     async def forget(self, key: str, visit_id: str) -> None:
-        await asyncio.gather(
-            self.entries.delete(visit_id),
-            self.ranks(key).delete(visit_id),
-            self.room.line.kept_places.drop(visit_id),
-        )
+        await asyncio.gather(self.entries.delete(visit_id), self.delist(key, visit_id))
 
 
 def _text(registration: Registration | None) -> str:
     if registration is None:
         return ""
     fields = registration._asdict()
-    if not registration.sold_out:  # a swap compares texts, and stored ones may lack this member
-        del fields["sold_out"]
+    for name in ("news", "told"):  # a swap compares texts, and stored ones may lack these members
+        if fields[name] is None:
+            del fields[name]
     return json.dumps(fields)

@@ -50,8 +50,8 @@ class TurnWatcher:
         self._registry, self._absent = registry, absent
         self._ended: deque[VisitEvent] = deque(maxlen=ENDINGS)
         self._next_line = 0
-        self._told_up_to: Recent[str, int] = Recent(MOST_LINES)
-        """By the key of a line that is sold out, the rank from which visitors are still to be told."""
+        self._told_up_to: Recent[str, tuple[tuple[int, bool], int]] = Recent(MOST_LINES)
+        """By the key of a line, its latest news and the rank from which visitors are still to be told."""
         registry.room.listen(self._note, Admitted, Completed, Left)
 
     async def _note(self, event: Event) -> None:
@@ -86,7 +86,7 @@ class TurnWatcher:
                     self._absent.put(line.name, absent := await _sample(line, ranks, size))
                     await self._call_the_moved(line, absent)
                     await self._call_the_front(line, absent)
-                    await self._tell_of_a_sell_out(line)
+                    await self._tell_the_news(line)
                 else:
                     self._absent.pop(line.name, None)
                     await registry.lines.delete(key, expect=mark)
@@ -98,22 +98,35 @@ class TurnWatcher:
         place = await line.locate(it.visit_id, rank)
         return _seconds_left(line, place.ahead + absent.before_rank(rank))
 
-    async def _tell_of_a_sell_out(self, line: Line) -> None:
-        registry, key = self._registry, line.id.key
-        if not line.sold_out:
+    async def _tell_the_news(self, line: Line) -> None:
+        """Go through a line's registrations once after each reset and each sell-out."""
+        registry, key, news = self._registry, line.id.key, (line.last_reset, line.sold_out)
+        if not any(news):
             self._told_up_to.pop(key, None)
             return
-        low = self._told_up_to.get(key) or 0
+        told = self._told_up_to.get(key)
+        low = told[1] if told and told[0] == news else 0
         if rows := await registry.ranks(key).rows(NEWS_A_ROUND, low=low):
             found = await asyncio.gather(*(registry.get(row.key) for row in rows))
-            await asyncio.gather(*(self._tell(line, it) for it in found if it and not it.sold_out))
-            self._told_up_to.put(key, max(low + 1, rows[-1].score))  # several may have the last rank
+            await asyncio.gather(*(self._tell(line, it) for it in found if it))
+            self._told_up_to.put(key, (news, max(low + 1, rows[-1].score)))  # several may have the last rank
 
     async def _tell(self, line: Line, it: Registration) -> None:
+        news = it.news_in(line)
+        if news is None or (news == "sold_out" and news in (it.news, it.told)):
+            return
         if await _present_ahead(line, it) is None:
-            await self._registry.forget(it.key, it.visit_id)
+            await self._let_go(line, it)
         else:
-            await self._registry.change(it, Registration.owing_sold_out)
+            await self._registry.change(it, lambda it: it.owing(news))
+
+    async def _let_go(self, line: Line, it: Registration) -> None:
+        """Forget a visitor who no longer waits. After a reset the outbox does so, once it has told them."""
+        if it.news_in(line) == "reset" and it.reminded_at is None:
+            await self._registry.change(it, lambda it: it.owing("reset"))
+            await self._registry.delist(it.key, it.visit_id)
+        else:
+            await self._registry.forget(it.key, it.visit_id)
 
     async def _call_the_moved(self, line: Line, absent: Absent) -> None:
         for it in await asyncio.gather(*map(self._registry.get, line.moved)):
@@ -133,7 +146,7 @@ class TurnWatcher:
         it = await registry.get(visit_id)
         ahead = await _present_ahead(line, it) if it else None
         if it is None or ahead is None:
-            await registry.forget(key, visit_id)
+            await (self._let_go(line, it) if it else registry.forget(key, visit_id))
             return True
         seconds = _seconds_left(line, ahead + absent.before_rank(_rank(line, it)))
         if seconds is None or seconds > LEAD:

@@ -551,6 +551,49 @@ def test_a_sell_out_is_told_once_and_added_stock_still_brings_the_reminder(open_
     assert follow(ann, mailbox.mails[2]).status_code == 303
 
 
+@pytest.mark.parametrize("sold_out", [False, True])
+def test_a_reset_is_told_once_by_two_workers_and_ends_the_reminder(open_sale, mailbox, sold_out):
+    shop, other = open_sale(features=[Stock(500)]), open_sale(features=[Stock(500)], first=False)
+    registered(shop)
+    shop.run(shop.room.set, stock=0 if sold_out else 500)
+    for _ in range(2):
+        shop.tick()
+    mailbox.refusals = [451]
+    shop.run(shop.room.reset)
+    for _ in range(5):
+        shop.pass_time(3)
+        shop.tick()
+        other.tick()
+    subjects = [mail["Subject"] for mail in mailbox.mails]
+    assert subjects == ["We are keeping your place", *["Sold out"] * sold_out, "The line was restarted"]
+    assert "no reminder will follow" in mailbox.mails[-1].text
+    assert addresses_kept(shop) == 0
+
+
+def test_a_reset_is_told_in_place_of_a_confirmation_that_is_still_owed(open_sale, mailbox):
+    shop = open_sale()
+    mailbox.refusals = [451]
+    registered(shop)
+    shop.run(shop.room.reset)
+    shop.pass_time(12)
+    shop.tick()
+    assert [mail["Subject"] for mail in mailbox.mails] == ["The line was restarted"]
+
+
+def test_a_reset_is_not_told_to_one_who_has_been_reminded_or_has_registered_since(open_sale, mailbox):
+    shop = open_sale()
+    registered(shop)
+    wait_for(lambda: len(mailbox.mails) == 2, shop)
+    shop.run(shop.room.reset)
+    shop.run(shop.strangers.join, 84)
+    registered(shop, email="bob@example.com")
+    shop.clock.advance(61)
+    for _ in range(3):
+        shop.tick()
+    assert [mail for mail in mailbox.mails if "restarted" in mail["Subject"]] == []
+    assert addresses_kept(shop) == 1
+
+
 def kept_only_by_a_reminder(shop):
     ann = registered(shop)
     shop.run(shop.room.set, admit_per_minute=1)
