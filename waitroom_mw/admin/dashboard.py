@@ -17,7 +17,6 @@ from waitroom_mw.room.desk import outcomes
 from waitroom_mw.room.measuring.traffic import BOUNDS
 from waitroom_mw.room.status import live_settings
 from waitroom_mw.runtime.options import iso
-from waitroom_mw.runtime.translations import translated
 
 STATIC = load_assets("waitroom_mw.admin") | {"chart.css": CHART_STYLE}
 HEADERS = (
@@ -63,7 +62,6 @@ class Dashboard:
             "state": outcomes.state,
             "count": lambda value: UNKNOWN if value is None else f"{value:,.0f}",
             "counted": counted,
-            "translated": translated,
             "percent": lambda share: UNKNOWN if share is None else f"{round(share * 100, 1):g}%",
             "duration": lambda seconds: UNKNOWN if seconds is None else duration(seconds),
             "brief": lambda seconds: UNKNOWN if seconds is None else brief(seconds),

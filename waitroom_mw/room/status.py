@@ -11,6 +11,7 @@ from waitroom_mw.queue.machine import poll_ttl
 from waitroom_mw.queue.protocol import Totals
 from waitroom_mw.queue.settings import FOR_VISITS, NAMES, UNKNOWN, Settings
 from waitroom_mw.room.measuring.observation import Observation
+from waitroom_mw.runtime.translations import translated
 
 Ceiling: TypeAlias = Literal["code", "adaptive", "operator", "stock"]
 
@@ -91,7 +92,7 @@ class Status:
         return cls(
             room=room,
             mode=phase,
-            message=document.closed_message if phase == "closed" else document.message,
+            message=translated(document.shown(phase)),
             messages=document.shown(phase),
             active=seen.active,
             capacity=capacity,

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from waitroom_mw.display import typed
+from waitroom_mw.display.wording import counted
 from waitroom_mw.feature import (
     Answer,
     Arrival,
@@ -104,7 +105,9 @@ class Stock(Feature):
         facts: dict[str, str | int] = {"Left": UNKNOWN if status.left is None else status.left}
         warnings = await self._reader.warnings(line) if self._reader else []
         if stock != UNKNOWN and status.taken > stock and "stock" not in line.adjusted:
-            warnings.append(f"Visits have taken {status.taken:,} units, but the stock is {stock:,}.")
+            warnings.append(
+                f"Visits have taken {counted(status.taken, 'unit', 'units')}, but the stock is {stock:,}."
+            )
         return Panel("Stock", facts | {"Taken": status.taken}, warnings)
 
     def forms(self) -> Mapping[str, Form]:

@@ -62,29 +62,15 @@ def reverts_to(line: Line) -> dict[str, str]:
 
 def of_mode(line: Line, before: Document, call: str, steered: Sequence[Line]) -> Outcome:
     """`before` is the line's own document, and `steered` those of a room's lines that may differ from it."""
-    changed = (before.mode, before.shown("closed")) != (line.own.mode, line.own.shown("closed"))
+    changed = before.mode != line.own.mode or before.texts("closed_message") != line.own.texts(
+        "closed_message"
+    )
     return Outcome.of(
         changed,
         what_holds(line),
         f"Only resume ends a closing, and it lets {_who(line)} in at once."
         * (call == "pause" and before.mode == "closed"),
         *(f"Line {it.name} is {state(it)}." for it in steered if it.phase != line.phase),
-    )
-
-
-def of_announcement(line: Line, before: Document, steered: Sequence[Line]) -> Outcome:
-    changed = before.texts("message") != line.own.texts("message")
-    if not line.own.message:
-        text = "The message is taken down." if changed else "There was no message to take down."
-        inherited = "Those who wait see the message of the whole room." * bool(line.client.document.message)
-        return Outcome.of(changed, text, inherited)
-    if line.phase in ("closed", "everyone"):
-        why = f"{_who(line)} get the closing message" if line.phase == "closed" else "nobody is made to wait"
-        return Outcome.of(changed, f"The message is kept, but nobody sees it now: {why}.", what_holds(line))
-    return Outcome.of(
-        changed,
-        "Those who wait see the message.",
-        *(f"Line {it.name} does not show it." for it in steered if it.own.message or it.phase == "closed"),
     )
 
 
