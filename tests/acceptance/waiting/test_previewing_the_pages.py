@@ -65,7 +65,7 @@ def test_the_dashboard_shows_every_state_with_the_users_template_and_takes_no_pl
     assert {"paused", "early", "full", "closed", "sold-out", "stock-unlikely", "mail-cancel"} < shown.keys()
     assert "One each" in shown["waiting"]
     assert "Später" in shown["announcement"]
-    assert "12:34" in shown["sleeping"]
+    assert "12 Min. 34 Sek." in shown["sleeping"]
     assert "Mail" in shown["mail-offer"]
     assert not any(shop.status().totals)
     for wrong in ("nowhere", "default.7", "default?state=nothing", "default/nothing.css"):

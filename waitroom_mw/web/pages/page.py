@@ -181,7 +181,7 @@ class Page:
             "title": title or text["title"],
         }
         if shape.estimated:
-            blanks["asleep"] = text["eta_estimated"].replace("{time}", _countdown(answer["ttl"]))
+            blanks["asleep"] = text["eta_estimated"].replace("{time}", duration_text(answer["ttl"], text))
         data = to_json({"answer": answer, "state": state, "destination": for_script, "order": order}).replace(
             "<", "\\u003c"
         )
@@ -235,6 +235,13 @@ def _countdown(seconds: float) -> str:
     """Its twin is `countdown` in wait.js."""
     minutes, rest = divmod(math.ceil(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}".removeprefix("0:")
+
+
+def duration_text(seconds: float, text: Mapping[str, str]) -> str:
+    """Its twin is `durationText` in wait.js."""
+    minutes, rest = divmod(math.ceil(seconds), 60)
+    pattern = text["eta_time_minutes" if minutes else "eta_time_seconds"]
+    return pattern.replace("{minutes}", str(minutes)).replace("{seconds}", str(rest))
 
 
 @functools.lru_cache(128)

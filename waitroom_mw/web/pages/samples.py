@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from waitroom_mw.web.pages.destination import Destination
+from waitroom_mw.web.pages.page import duration_text
 from waitroom_mw.web.pages.values import Notice
 
 NOWHERE = "#"
@@ -26,6 +27,7 @@ def wait_pages(text: Mapping[str, str], announcement: str, closing_message: str)
     def refused(status: str, detail: str, **fields: object) -> WaitPage:
         return WaitPage({"status": status, "detail": detail, "message": text[detail], **fields})
 
+    time = duration_text(754, text)
     early = {"status": "early", "opens_in": 754, "reference": REFERENCE}
     left = {"status": "none", "reason": "left"}
     return {
@@ -35,10 +37,10 @@ def wait_pages(text: Mapping[str, str], announcement: str, closing_message: str)
         "no-estimate": waiting(eta=None),
         "announcement": waiting(message=announcement),
         "paused": waiting(eta=None, paused=True),
-        "sleeping": WaitPage(_WAITING, shown={"asleep": text["eta_estimated"].replace("{time}", "12:34")}),
+        "sleeping": WaitPage(_WAITING, shown={"asleep": text["eta_estimated"].replace("{time}", time)}),
         "sleeping-unplaced": WaitPage(
             _WAITING | {"position": None, "eta": None},
-            shown={"asleep": text["eta_unplaced"].replace("{time}", "12:34")},
+            shown={"asleep": text["eta_unplaced"].replace("{time}", time)},
         ),
         "offline": WaitPage(_WAITING, shown={"offline": True}),
         "mail-offer": waiting(notify=True),
