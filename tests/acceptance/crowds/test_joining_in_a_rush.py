@@ -290,7 +290,8 @@ def test_a_new_ticket_takes_away_the_old_proof(open_shop):
     former = shop.joined()
     former.complete()
     shop.joined()
-    assert (former.join()["status"], list(former.cookies)) == ("wait", ["waitroom_default"])
+    assert former.join()["status"] == "wait"
+    assert list(former.cookies) == ["waitroom_default", "waitroom_default_done"]
 
 
 def test_the_wait_pages_assets_are_small_and_are_kept(open_shop):
