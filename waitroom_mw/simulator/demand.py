@@ -11,13 +11,13 @@ from waitroom_mw.simulator.model import ModelRun
 
 BARE = 5000  # requests a second that a slow worker serves of a bare route
 # How many of each it serves in a second, if it does nothing else. The factors are measured.
-JOINS = round(0.25 * BARE)  # in a rush, each with the wait page
-POLLS = round(0.45 * BARE)
-HEARTBEATS = round(0.74 * BARE)
+JOINS = round(0.24 * BARE)  # in a rush, each with the wait page
+POLLS = round(0.40 * BARE)
+HEARTBEATS = round(0.77 * BARE)
 REQUESTS = round(0.63 * BARE)
 CROWD_SHARE = 0.25  # of a worker's core, for polls
 BUSY = 0.7  # of a worker's core, for everything
-PLACE_BYTES = 275
+PLACE_BYTES = 385  # until its first poll; 275 from then on
 REDIS_POLLS = 4000  # a second, the most that workers send unless `max_polls` is set
 
 
