@@ -108,7 +108,7 @@ class Receipt(NamedTuple):
         return f"{self.id}.{self.order}.{'r' * self.redirected}{self.wrote_at}.{self.shown}"
 
     @classmethod
-    def load(cls, id: str, order: str, marked: str, shown: str) -> Self:
+    def load(cls, id: str, order: str, marked: str, shown: str = "") -> Self:
         return cls(id, int(order), int(marked.lstrip("r")), "r" in marked, shown)
 
 
