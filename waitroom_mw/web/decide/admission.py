@@ -161,15 +161,15 @@ async def _issue_ticket(guard: Guard, arrival: Arrival) -> Answer:
 
 def _with_ticket(answer: Answer, visitor: Visitor, ticket: Ticket, result: Wait | Pass) -> Answer:
     """Add a new ticket, and the cookies that go with it."""
-    tickets, https = visitor.tickets, visitor.https
+    tickets = visitor.tickets
     issued = tickets.ticket.encode(ticket)
-    cookies = tickets.set_ticket(issued, visitor.headers.get(b"cookie", b""), https)
+    cookies = visitor.ticket_cookies(issued)
     proof = None
     if type(result) is Pass:
         proof = _proof(visitor, ticket, result.stay, result.provisional)
         issued += f"~{proof}"
     if proof or visitor.proof:  # by an old one, a proxy would take a waiter for a holder
-        cookies.append(tickets.set_cookie(tickets.proof.cookie.name, proof, https=https))
+        cookies.append(tickets.set_cookie(tickets.proof.cookie.name, proof, https=visitor.https))
     hidden = visitor.ticket is None and visitor.may_hide_ticket  # ours would overwrite those of a payer
     return Answer(
         answer.status, answer.ttl, answer.fields, ticket, True, None, 0, () if hidden else cookies, issued

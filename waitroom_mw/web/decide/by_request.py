@@ -134,7 +134,6 @@ def _standing(guard: Guard, figures: Figures, ticket: Ticket | None, waited: boo
 
 
 def _refusal(guard: Guard, visitor: Visitor, worker: Worker, caller: str, order: int, why: Refusal) -> Refuse:
-    tickets = visitor.tickets
     ticket = Ticket(caller, order * 1000) if order and why != "reset" else None
     answer = _standing(guard, worker.figures, ticket, waited=why == "max_wait" and not _navigates(visitor))
     answer = answer._replace(fields={"detail": why, **answer.fields, "ran": False})
@@ -142,7 +141,6 @@ def _refusal(guard: Guard, visitor: Visitor, worker: Worker, caller: str, order:
         guard.client.on_refusal(why)
     if ticket is None:
         return Refuse(answer)
-    issued = tickets.ticket.encode(ticket)
-    cookies = tickets.set_ticket(issued, visitor.headers.get(b"cookie", b""), visitor.https)
+    issued = visitor.tickets.ticket.encode(ticket)
     headers = [(HEADER, issued.encode()), *([_RELOAD] if _navigates(visitor) and why != "closed" else [])]
-    return Refuse(answer._replace(issued=issued, cookies=cookies), headers=headers)
+    return Refuse(answer._replace(issued=issued, cookies=visitor.ticket_cookies(issued)), headers=headers)

@@ -91,18 +91,16 @@ def _standing(visitor: Visitor, looking: bool = False) -> Answer:
 
 def _begin_journey(visitor: Visitor) -> Answer:
     """Begin a journey. A client that may keep no cookies counts only once it comes back with this one."""
-    ticket, tickets = _new_ticket(visitor), visitor.tickets
+    ticket = _new_ticket(visitor)
     if _keeps_cookies(visitor):
         _see(visitor, ticket)
     else:
         visitor.line.observer.unsaved.cookieless += 1
-    issued = tickets.ticket.encode(ticket)
+    issued = visitor.tickets.ticket.encode(ticket)
     answer = _passing(visitor, ticket)._replace(issued=issued)
     if visitor.ticket is None and visitor.may_hide_ticket:
         return answer
-    return answer.with_cookies(
-        *tickets.set_ticket(issued, visitor.headers.get(b"cookie", b""), visitor.https)
-    )
+    return answer.with_cookies(*visitor.ticket_cookies(issued))
 
 
 def _keeps_cookies(visitor: Visitor) -> bool:

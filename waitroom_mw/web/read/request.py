@@ -13,7 +13,7 @@ from starlette.types import Message, Receive, Scope
 
 from waitroom_mw.display.languages import Languages, wishes
 from waitroom_mw.room import Line
-from waitroom_mw.runtime.cookies import came_over_https, request_headers
+from waitroom_mw.runtime.cookies import Header, came_over_https, request_headers
 from waitroom_mw.runtime.translations import Translations, translated
 from waitroom_mw.web.read import front_ends
 from waitroom_mw.web.read.conditions import Reading
@@ -251,6 +251,10 @@ class Visitor(Request):
     @property
     def receipt(self) -> Receipt | None:
         return self.tickets.receipt.find([], self.headers.get(b"cookie", b""))
+
+    def ticket_cookies(self, signed: str) -> list[Header]:
+        """Return the headers that give this browser a new ticket."""
+        return self.tickets.set_ticket(signed, self.headers.get(b"cookie", b""), self.https)
 
     def endpoint_url(self, endpoint: str) -> str:
         return self.url(f"{self.site.url_prefix}/{self.line.name}/{endpoint}")
