@@ -35,7 +35,9 @@ class Queueing(Way):
     async def admit(self, route: Route, visitor: Visitor) -> Decision:
         guard, ticket, page = route.guard, visitor.ticket, visitor.may_be_page
         decision: Decision
-        if route.completes and (earlier := await receipts.of_earlier_visit(route, visitor)):
+        goes_back = route.completes and receipts.goes_back(visitor)
+        may_be_earlier = goes_back or (route.completes and not visitor.was_admitted)
+        if may_be_earlier and (earlier := await receipts.of_earlier_visit(route, visitor)):
             decision = earlier
         elif not route.gated:
             decision = Admit(visitor, ticket, False, page, may_buy=visitor.was_admitted)
@@ -63,7 +65,7 @@ class Queueing(Way):
                     continue  # holders stay in during an outage
         if (page or route.completes or route.completes_too) and _must_reload(route, decision):
             return Reload(decision.answer)
-        if route.completes and decision.ticket == ticket and receipts.goes_back(visitor):
+        if goes_back and decision.ticket == ticket:
             return decision._replace(may_buy=False, earlier_receipt=True)
         if route.completes and decision.ticket and decision.ticket.from_receipt and visitor.method == "GET":
             return decision._replace(may_buy=False)

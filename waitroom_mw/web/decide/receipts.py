@@ -37,10 +37,8 @@ def goes_back(visitor: Visitor) -> bool:
     A reload is for the earlier one. So is a link or Back, until this visit has sent a write. Browsers mark
     the redirects after a POST as they mark a reload, and that POST may have been a bank's.
     """
-    receipt, ticket = visitor.receipt, visitor.ticket
-    if visitor.method != "GET" or not receipt or not ticket or receipt.id == ticket.id:
-        return False
-    if not receipt.has_shown(visitor.own_url):
+    receipt, ticket = _earlier(visitor), visitor.ticket
+    if not (receipt and ticket and receipt.has_shown(visitor.own_url)):
         return False
     if _RELOAD.search(visitor.headers.get(b"cache-control", b"")) and not visitor.linked_from_elsewhere:
         return not receipt.redirected or visitor.line.client.view.time() >= receipt.wrote_at + REDIRECTING
@@ -49,11 +47,8 @@ def goes_back(visitor: Visitor) -> bool:
 
 
 async def of_earlier_visit(route: Route, visitor: Visitor) -> Admit | None:
-    """Admit a request to a `complete_on` path under the visit before this one, if it is for that receipt."""
-    receipt, ticket = visitor.receipt, visitor.ticket
-    if visitor.method != "GET" or not receipt or not ticket or receipt.id == ticket.id:
-        return None
-    if visitor.was_admitted and not goes_back(visitor):
+    """Admit a request to a `complete_on` path under the visit before this one, while that allows it."""
+    if not (receipt := _earlier(visitor)):
         return None
     gone = await route.guard.client.send(Ask(receipt.id, Intent.LOOK, receipt.order))
     if not isinstance(gone, Gone) or gone.reason != Reason.COMPLETED:
@@ -61,6 +56,12 @@ async def of_earlier_visit(route: Route, visitor: Visitor) -> Admit | None:
     if await may_see(route, visitor, receipt.id, gone.ago / 1000):
         return Admit(visitor, Ticket(receipt.id, receipt.order), False, visitor.may_be_page, may_buy=False)
     return None
+
+
+def _earlier(visitor: Visitor) -> Receipt | None:
+    """For a GET, the evidence of a completed visit other than the ticket's."""
+    receipt, ticket = visitor.receipt, visitor.ticket
+    return receipt if visitor.method == "GET" and receipt and ticket and receipt.id != ticket.id else None
 
 
 def recalled(visitor: Visitor, answer: Answer) -> Answer:
