@@ -1,5 +1,6 @@
 import asyncio
 import logging
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.conftest import on_embedded, on_redis
 from tests.support.api import Api, Call, until
 from tests.support.shop import HTML
 from waitroom_mw import ConfigError, Room, WaitingRoomMiddleware
+from waitroom_mw.errors import StoreUnavailableError
 from waitroom_mw.journal import Journal
 from waitroom_mw.runtime.backend import sharing_memory
 from waitroom_mw.sale import AddressLimit, Stock
@@ -209,6 +211,21 @@ async def test_waiting_bodies_take_bounded_memory_and_arrive_whole(serve, monkey
     await until(lambda: [50 - call.unread.qsize() for call in calls] == [4, 1, 0])
     await service.serve(4)
     assert {service.api.bodies[name] for name in "abc"} == {b"".join(pieces)}
+
+
+async def test_a_worker_tells_the_store_of_its_requests_within_the_quiet_second(serve, monkeypatch):
+    service = serve()
+    await service.has(0, 0)
+
+    async def fail(call):
+        raise StoreUnavailableError("down")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(service.room.line.slots.worker(), "_store", SimpleNamespace(run=fail))
+        service.calls.append(Call(service.workers[0], "alone", "ann"))
+        await until(lambda: service.api.running)
+    service.clock.advance(0.5)
+    await service.has(1, 0)
 
 
 async def test_a_handler_that_raises_frees_its_slot(serve):
