@@ -3,7 +3,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.processes import Process, free_port
+from tests.support.processes import Process, eventually, free_port
 
 
 @pytest.mark.parametrize("store", ["embedded", "redis"], indirect=True)
@@ -29,4 +29,5 @@ def test_one_person_waits_behind_the_crowd_and_pays(store, new_page, tmp_path, s
     page.get_by_role("button", name="Continue").click()
     page.get_by_role("button", name="Pay").click()
     expect(page.get_by_role("heading")).to_have_text("Thank you")
-    assert page.request.post(f"{shop.url}/_waitroom/default/poll").json()["reason"] == "completed"
+    poll = f"{shop.url}/_waitroom/default/poll"  # another worker hears of the completion at its next sync
+    assert eventually(lambda: page.request.post(poll).json().get("reason")) == "completed"
