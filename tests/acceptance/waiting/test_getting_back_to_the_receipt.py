@@ -104,6 +104,53 @@ def test_no_earlier_receipt_completes_a_new_visit(open_shop, later, came_from):
     assert buyer.poll()["status"] == "pass"
 
 
+@pytest.mark.parametrize("address", [f"{RECEIPT}/17", f"{RECEIPT}?order=17"])
+@pytest.mark.parametrize(
+    "headers",
+    [HTML, {}, {**HTML, "sec-fetch-site": "cross-site"}, {**RELOAD, "sec-fetch-site": "cross-site"}, RELOAD],
+    ids=["link", "script", "mail", "reload after a bank", "reload after a redirect"],
+)
+def test_an_orders_own_receipt_completes_no_later_visit_and_takes_no_unit(open_shop, address, headers):
+    stock = Stock(5, counted_by="completion")
+    shop = shop_with(open_shop, completes=False, leads_to="/checkout/payment", features=[stock])
+    buyer = shop.joined()
+    buyer.get(address, HTML)
+    buyer.join()
+    buyer.post("/checkout/order")
+    assert buyer.get(address, headers).status_code == 200
+    assert buyer.post("/checkout/order", HTML).status_code == 303
+    assert shop.status().left == 4
+
+    buyer.get(address.replace("17", "18"), headers)
+    assert buyer.poll()["reason"] == "completed"
+    assert shop.status().left == 3
+
+
+def test_a_receipt_that_is_also_opened_on_another_device_stays_its_orders_own(open_shop):
+    shop = shop_with(open_shop, completes=False)
+    buyer = shop.joined()
+    buyer.get(f"{RECEIPT}/17", HTML)
+    assert shop.visitor().get(f"{RECEIPT}/17", HTML).status_code == 200
+    buyer.join()
+    buyer.post("/checkout/basket")
+    buyer.get(f"{RECEIPT}/17", HTML)
+    assert buyer.poll()["status"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("buyers", "pays_at"), [(1, "/checkout/order"), (2, "/checkout/basket")], ids=["redirect", "script"]
+)
+def test_a_second_purchase_counts_where_all_receipts_have_the_same_query(open_shop, buyers, pays_at):
+    address, stock = f"{RECEIPT}?success=1", Stock(5, counted_by="completion")
+    shop = shop_with(open_shop, completes=False, leads_to=address, features=[stock])
+    for buyer in [shop.visitor() for _ in range(buyers)] * 2:
+        buyer.join()
+        buyer.post(pays_at)
+        buyer.get(address, HTML)
+        assert buyer.poll()["reason"] == "completed"
+    assert shop.status().left == 5 - 2 * buyers
+
+
 def test_a_receipt_that_had_to_wait_leaves_the_turn_to_the_checkout(open_shop):
     shop = shop_with(open_shop)
     buyer = paid(shop)

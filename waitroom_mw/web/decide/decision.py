@@ -49,7 +49,7 @@ async def _with_other_visits(way: Way, route: Route, visitor: Visitor) -> Decisi
     decision, others = await way.admit(route, visitor), []
     for guard in route.completes_too:
         there = Visitor(visitor.scope, visitor.receive, visitor.root, guard.visitor_parts)
-        if there.ticket and not receipts.goes_back(there):
+        if there.ticket and not await receipts.goes_back(there):
             others.append(OtherVisit(there, functools.partial(_complete, guard, there, there.ticket)))
     return decision._replace(other_visits=others) if type(decision) is Admit else decision
 

@@ -63,12 +63,12 @@ class QueuedStay(Stay):
         guard.client.end_write(self)
         self._let_others_write()
         issued = [*answer.cookies, (HEADER, answer.issued.encode())] if answer.issued else []
-        return issued + await self._receipt_cookies()
+        return issued + await self._receipt_cookies(headers)
 
-    async def _receipt_cookies(self) -> list[Header]:
+    async def _receipt_cookies(self, headers: Sequence[Header]) -> list[Header]:
         visitor, ticket, status = self.admit.visitor, self.admit.ticket, self._status
         if visitor.method not in READS:
-            return receipts.note_write(visitor, ticket, redirects=status >= 300) if status < 400 else []
+            return receipts.note_write(visitor, ticket, status, headers)
         if not self._succeeds(status):
             return []
         visits = [(other.visitor, other.visitor.ticket) for other in self.admit.other_visits]

@@ -35,7 +35,7 @@ class Queueing(Way):
     async def admit(self, route: Route, visitor: Visitor) -> Decision:
         guard, ticket, page = route.guard, visitor.ticket, visitor.may_be_page
         decision: Decision
-        goes_back = route.completes and receipts.goes_back(visitor)
+        goes_back = route.completes and await receipts.goes_back(visitor)
         may_be_earlier = goes_back or (route.completes and not visitor.was_admitted)
         if may_be_earlier and (earlier := await receipts.of_earlier_visit(route, visitor)):
             decision = earlier

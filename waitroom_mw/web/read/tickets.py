@@ -102,7 +102,10 @@ class Receipt(NamedTuple):
 
     def showing(self, address: str) -> Self:
         mark = _short_digest(address)
-        return self._replace(shown=(mark + self.shown.replace(mark, ""))[: MOST_SHOWN * len(mark)])
+        return self._replace(shown=(mark + self.without(address).shown)[: MOST_SHOWN * len(mark)])
+
+    def without(self, address: str) -> Self:
+        return self._replace(shown=self.shown.replace(_short_digest(address), ""))
 
     def dump(self) -> str:
         return f"{self.id}.{self.order}.{'r' * self.redirected}{self.wrote_at}.{self.shown}"
