@@ -53,6 +53,17 @@ def test_an_hour_later_a_buyer_is_told_that_the_visit_is_complete(open_shop, com
     assert said in buyer.get(RECEIPT, RELOAD).text.partition('id="reason"')[2].partition("</p>")[0]
 
 
+def test_a_buyer_whom_the_line_has_forgotten_is_not_told_that_the_visit_expired(open_shop):
+    shop = shop_with(open_shop)
+    buyer = shop.joined()
+    shop.run(shop.room.release, buyer.get("/checkout/basket").json()["id"])
+    shop.clock.advance(3700)
+    shop.joined()
+    assert (
+        'role="alert">Your earlier place expired, or your visit has ended.' in buyer.get(RECEIPT, HTML).text
+    )
+
+
 @pytest.mark.parametrize("completes", [True, False])
 def test_the_receipt_outlasts_a_new_visit_and_does_not_complete_it(open_shop, completes):
     shop = shop_with(open_shop, completes)

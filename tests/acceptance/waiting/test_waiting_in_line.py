@@ -79,7 +79,7 @@ def test_the_page_says_why_a_visitor_starts_again(open_shop):
     late = shop.joined()
     shop.clock.advance(61)
     assert late.poll() == {"status": "none", "room": "default", "reason": "expired", "reference": ANY}
-    assert 'role="alert">Your earlier place or visit expired' in late.get(headers=HTML).text
+    assert 'role="alert">Your earlier place expired' in late.get(headers=HTML).text
 
 
 @pytest.mark.parametrize(("locked_for", "status"), [(120, "wait"), (1799, "wait"), (1801, "none")])

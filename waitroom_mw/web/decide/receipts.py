@@ -56,7 +56,7 @@ def _seems_to_go_back(visitor: Visitor, receipt: Receipt, ticket: Ticket) -> boo
 async def _is_shared(visitor: Visitor) -> bool:
     """Whether the address is that of every order's receipt.
 
-    One that says more than `complete_on` does, such as /receipt/17, is one order's until two visits end there.
+    One that says more than `complete_on`, such as /receipt/17, is one order's until two visits end there.
     """
     address = visitor.own_url
     if any(address.rstrip("/") == visitor.url(it.text).rstrip("/") for it in visitor.line.config.complete_on):
