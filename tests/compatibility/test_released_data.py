@@ -135,6 +135,15 @@ def test_the_draw_comes_out_the_same_and_reminders_go_out(worker, mailbox, peopl
     assert people["ann"].get(link, HTML).headers["location"] == "/slow?for=ann"
 
 
+def test_the_desk_knows_a_place_that_only_a_reminder_keeps(worker, people):
+    reference = people["ann"].poll()["reference"]
+    worker.run(worker.rooms["slow"].pause)
+    worker.tick()
+    worker.clock.advance(500)
+    worker.tick()
+    assert worker.api(f"rooms/slow/visits/{reference}")["state"] == "away"
+
+
 def test_a_registration_is_known_and_its_link_cancels_it(worker, people, sale):
     fields = {"email": "ann@example.com", "consent": True}
     assert people["ann"].post("/_waitroom/slow/notify", json=fields).json()["result"] == "already_registered"

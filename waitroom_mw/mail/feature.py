@@ -14,6 +14,7 @@ from waitroom_mw.feature import Answer, Arrival, Endpoint, Feature, Host, Notice
 from waitroom_mw.mail import addresses
 from waitroom_mw.mail.letters import Letters
 from waitroom_mw.mail.links import Links
+from waitroom_mw.mail.migration import Migration
 from waitroom_mw.mail.outbox import Outbox
 from waitroom_mw.mail.pages import Pages
 from waitroom_mw.mail.registry import Registration, Registry
@@ -69,6 +70,7 @@ class Mail(Feature):
         for registry in self._registries.values():
             watcher = TurnWatcher(registry, self._absent)
             self._jobs += [
+                Migration(registry).run,
                 watcher.forget_the_ended,
                 watcher.watch,
                 Outbox(registry, watcher, letters, self._smtp).deliver,
