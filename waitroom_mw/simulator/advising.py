@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
-from waitroom_mw.display.wording import duration
+from waitroom_mw.display.wording import counted, duration
 from waitroom_mw.queue.settings import Settings
 from waitroom_mw.simulator import demand
 from waitroom_mw.simulator.app import THINKING
@@ -107,7 +107,7 @@ def _demands(asked: demand.Demand) -> Rows:
     room = f"{_rate(asked.joins)} joins, {_rate(asked.polls)} polls and {_rate(asked.heartbeats)} heartbeats"
     calls = _rate(asked.joins + asked.polls + asked.heartbeats)
     return [
-        ("The app", f"{asked.inside:,} visitors at once, with {app}"),
+        ("The app", f"{counted(asked.inside, 'visitor', 'visitors')} at once, with {app}"),
         ("The workers", f"{asked.workers:,} for the room's own work: {room} a second"),
         ("Of those, for the arrivals", f"{asked.arrival_workers:,}, to give each newcomer a ticket at once"),
         ("Redis", f"{math.ceil(asked.redis_bytes / 1e6):,} MB, and up to {calls} operations a second"),

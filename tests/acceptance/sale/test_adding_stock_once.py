@@ -39,7 +39,7 @@ def test_a_repeated_request_adds_nothing_and_a_second_addition_counts(open_sale)
     answers = [adds(shop, 10, key).json() for key in ("a", "b", "a", '"b"', None, None)]
     assert [it["stock"] for it in answers] == [15, 25, 25, 25, 35, 45]
     assert [it["changed"] for it in answers] == [True, True, False, False, True, True]
-    assert "has added 10 units already" in adds(shop, 11, "a").json()["error"]
+    assert "already used to add 10" in adds(shop, 11, "a").json()["error"]
     assert "255 printable" in adds(shop, 1, "k" * 256).json()["error"]
     assert shop.status().left == 45
 

@@ -39,7 +39,7 @@ class Addition:
         """Return the parts of a line's own document that change."""
         first_units, first_call = own.additions.get(self._name, (self._units, self._call))
         if first_units != self._units:
-            raise options.bad("key", self._key, f"it has added {first_units:,} units already: use a new one")
+            raise options.bad("key", self._key, f"it was already used to add {first_units:,}: use a new one")
         self.is_new = first_call == self._call
         if self._name in own.additions:
             return {}
