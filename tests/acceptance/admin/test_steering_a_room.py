@@ -146,6 +146,18 @@ def test_changes_reach_other_workers_and_outlast_a_restart(open_shop):
     assert second.visitor().enters()
 
 
+@on_redis
+def test_a_deploy_says_which_of_its_changes_an_override_hides(open_shop, caplog):
+    first = open_shop()
+    first.run(first.room.set, capacity=7, max_stay=100)
+    open_shop(retention=90).status()
+    assert "no effect" not in caplog.text
+    open_shop(capacity=3).status()
+    assert [it for it in caplog.messages if "no effect" in it] == [
+        "The new capacity of room 'default' has no effect: an operator's override wins until it is reverted"
+    ]
+
+
 def test_listeners_hear_typed_events(open_shop):
     heard, completions = [], []
     shop = open_shop(on_event=heard.append)

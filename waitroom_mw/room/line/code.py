@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from waitroom_mw.queue.client import LineClient
 from waitroom_mw.queue.document import Document
 from waitroom_mw.runtime.roster import Roster
 from waitroom_mw.runtime.signing import digest
+
+logger = logging.getLogger("waitroom_mw")
 
 
 class RoomCode:
@@ -71,6 +74,7 @@ class LineCode:
             return stored
         may_claim = starting or stored.author > self._room.roster.id
         if may_claim and not self._room.gives_way(stored.author, not self._client.parent):
+            self._warn_of_overrides(stored)
             return self._claimed(stored, whole=True)
         return _with_stock_of(self._mine, stored)
 
@@ -87,6 +91,13 @@ class LineCode:
                     lambda it: self._claimed(it, whole) if it.author == seen.author else it
                 )
         self._lent_stock = room.others_have_a_stock and not self._mine.has_stock
+
+    def _warn_of_overrides(self, stored: Document) -> None:
+        """Name each setting that this code changes to no effect."""
+        for name in stored.overrides:
+            if getattr(self._mine.code, name) != getattr(stored.code, name):
+                text = "The new %s of room %r has no effect: an operator's override wins until it is reverted"
+                logger.warning(text, name, self._room.name)
 
     @property
     def _mine(self) -> Document:
