@@ -4,9 +4,11 @@ import argparse
 import asyncio
 import os
 import secrets
+import shlex
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -24,6 +26,7 @@ CROWDS = {
     **dict.fromkeys(["shop", "monitoring", "wait_page"], (crowd, 15)),
     "drop": (drop_crowd, 5000),
 }
+FRONTS = {"tickets": "balancer"}  # a module that stands in front of the example's app.py
 
 
 def main() -> None:
@@ -37,6 +40,8 @@ def main() -> None:
     port = free_port(arguments.port)
     url = os.environ["EXAMPLE_URL"] = f"http://127.0.0.1:{port}"
     os.environ["EXAMPLE_STARTED"] = str(time.time())
+    # A new one for each run, or it would find the line, the settings and the sales of the last on its Redis.
+    os.environ["EXAMPLE_NAMESPACE"] = f"{arguments.example}-{secrets.token_hex(4)}"
     os.environ["WAITROOM_STORE"] = os.environ.get("WAITROOM_STORE", "").strip() or "memory"
     workers = 1 if os.environ["WAITROOM_STORE"] == "memory" else 3
     os.environ.setdefault("WAITROOM_SECRET", secrets.token_urlsafe())
@@ -50,19 +55,30 @@ def main() -> None:
 
     store = f"Redis, {workers} workers" if workers > 1 else "embedded store"
     print(f"Open {url}  ({store}; Ctrl+C stops)", flush=True)
+    show_controls(arguments.example, url, on_redis=workers > 1)
     if arguments.example == "gateway":
-        show_dashboard(url)
         serve_gateway(port, workers)
         return
-    if "Admin(" in Path(__file__).with_name(arguments.example).joinpath("app.py").read_text("utf-8"):
-        show_dashboard(url)
+    app = f"{arguments.example}.{FRONTS.get(arguments.example, 'app')}:app"
     with tempfile.TemporaryDirectory() as os.environ["EXAMPLE_FOLDER"]:
-        uvicorn.run(f"{arguments.example}.app:app", port=port, workers=workers, log_level="warning")
+        uvicorn.run(app, port=port, workers=workers, log_level="warning")
 
 
-def show_dashboard(url: str) -> None:
-    token = os.environ.setdefault("WAITROOM_ADMIN_TOKEN", secrets.token_hex(16))
-    print(f"Dashboard: {url}/_waitroom/admin  Token: {token}", flush=True)
+def show_controls(example: str, url: str, *, on_redis: bool) -> None:
+    """Print how the dashboard and the `waitroom` command reach the example's room."""
+    source = (
+        ""
+        if example == "gateway"
+        else Path(__file__).with_name(example).joinpath("app.py").read_text("utf-8")
+    )
+    status = f"{shlex.quote(str(Path(sys.executable).with_name('waitroom')))} status"
+    if example == "gateway" or "Admin(" in source:
+        token = os.environ.setdefault("WAITROOM_ADMIN_TOKEN", secrets.token_hex(16))
+        print(f"Dashboard: {url}/_waitroom/admin  Token: {token}", flush=True)
+        print(f"Command: {status} --url {url} --token {shlex.quote(token)}", flush=True)
+    if on_redis and example != "sessions":  # which has no room
+        namespace = os.environ["EXAMPLE_NAMESPACE"]
+        print(f"Command, with the same WAITROOM_STORE: {status} --namespace {namespace}", flush=True)
 
 
 def serve_gateway(port: int, workers: int) -> None:
@@ -70,7 +86,8 @@ def serve_gateway(port: int, workers: int) -> None:
     folder, shop_port = Path(__file__).with_name("gateway"), free_port(3000)
     with tempfile.TemporaryDirectory() as scratch:
         config = Path(scratch, "waitroom.toml")  # a copy, since port 3000 may be taken
-        config.write_text((folder / config.name).read_text().replace(":3000", f":{shop_port}"))
+        options = (folder / config.name).read_text().replace(":3000", f":{shop_port}")
+        config.write_text(f'namespace = "{os.environ["EXAMPLE_NAMESPACE"]}"\n{options}')
         with subprocess.Popen(["node", folder / "shop.js", str(shop_port)]) as shop:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the shop is stopped too
             try:

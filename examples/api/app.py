@@ -25,7 +25,14 @@ from waitroom_mw.admin import Admin
 SECONDS = float(os.environ.get("API_SECONDS", "3"))  # that an answer takes
 
 app = FastAPI()
-app.add_middleware(WaitingRoomMiddleware, paths=["/v1"], capacity=2, per="request", features=[Admin()])
+app.add_middleware(
+    WaitingRoomMiddleware,
+    paths=["/v1"],
+    capacity=2,
+    per="request",
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "api"),
+    features=[Admin()],
+)
 
 
 class Message(BaseModel):

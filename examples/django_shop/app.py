@@ -2,6 +2,7 @@
 
 import os
 
+from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django_shop.rooms import checkout
 
@@ -9,4 +10,4 @@ from waitroom_mw import WaitingRoomMiddleware
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "django_shop.settings")
 
-app = WaitingRoomMiddleware(get_asgi_application(), rooms=[checkout])
+app = WaitingRoomMiddleware(get_asgi_application(), rooms=[checkout], namespace=settings.NAMESPACE)

@@ -10,6 +10,8 @@ SHOP_HOST, BANK_HOST = ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 ROOT_URLCONF = "django_shop.urls"
 SESSION_ENGINE = "waitroom_mw.django.sessions"
 WAITROOM_STORE = os.environ.get("WAITROOM_STORE") or "memory"
+NAMESPACE = os.environ.get("EXAMPLE_NAMESPACE", "django_shop")
+WAITROOM_SESSIONS = {"namespace": NAMESPACE}
 MIDDLEWARE = [
     "django.middleware.gzip.GZipMiddleware",
     "django_shop.csp.nonce_policy",

@@ -93,6 +93,6 @@ app = Starlette(
 app.add_middleware(
     WaitingRoomMiddleware,
     rooms=[room],
-    namespace=Path(os.environ["EXAMPLE_FOLDER"]).name,  # so that a second run on one Redis has a full shelf
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "drop"),
     features=[Stock(UNITS), Journal(), Admin()],
 )

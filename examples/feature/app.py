@@ -1,5 +1,7 @@
 """A presale behind a feature of the app's own, which is in access_code.py."""
 
+import os
+
 from feature.access_code import AccessCode
 from starlette.applications import Starlette
 from starlette.responses import HTMLResponse
@@ -20,5 +22,9 @@ app = Starlette(
     ]
 )
 app.add_middleware(
-    WaitingRoomMiddleware, paths=["/presale"], capacity=1, features=[AccessCode("lantern"), Admin()]
+    WaitingRoomMiddleware,
+    paths=["/presale"],
+    capacity=1,
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "feature"),
+    features=[AccessCode("lantern"), Admin()],
 )

@@ -1,5 +1,7 @@
 """A Flask shop behind a2wsgi. Flask stays as it is, and its handlers run in threads."""
 
+import os
+
 from a2wsgi import WSGIMiddleware
 from flask import Flask, redirect, request
 
@@ -36,4 +38,10 @@ def thanks():
     return page("Thank you", "Your slot has gone to the next in line.")
 
 
-app = WaitingRoomMiddleware(WSGIMiddleware(shop), paths=["/checkout"], capacity=1, title="Kite Shop")
+app = WaitingRoomMiddleware(
+    WSGIMiddleware(shop),
+    paths=["/checkout"],
+    capacity=1,
+    title="Kite Shop",
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "flask_shop"),
+)

@@ -1,7 +1,16 @@
 // A shop that is not Python. It knows the waiting room only by two headers. Run it as: node shop.js [PORT]
+const { randomUUID } = require("node:crypto");
 const http = require("node:http");
 
+const orders = new Map(); // a number for each visit, so that a visit buys once. Put your database in its place.
+
 const button = (action, label) => `<form method="post" action="${action}"><button>${label}</button></form>`;
+
+function redirect(response, url) {
+  response.statusCode = 303;
+  response.setHeader("Location", url);
+  return `<a href="${url}">Continue</a>`;
+}
 
 const routes = {
   "GET /": () => `<h1>The Node shop</h1><p><a href="/checkout">Check out</a>, here and in a private window.`,
@@ -9,26 +18,37 @@ const routes = {
   "GET /checkout": () =>
     `<h1>Checkout</h1>${button("/checkout/pay", "Pay")}${button("/checkout/later", "Give me five minutes")}`,
 
-  "POST /checkout/later": (response) => {
+  "POST /checkout/later": ({ response }) => {
     response.setHeader("Waitroom-Action", "hold=300");
-    return `<h1>Your slot is kept</h1><p>You may close this page. <a href="/checkout">Back to the checkout</a>`;
+    return redirect(response, "/kept");
   },
 
-  "POST /checkout/pay": (response) => {
+  "GET /kept": () =>
+    `<h1>Your slot is kept</h1><p>You may close this page. <a href="/checkout">Back to the checkout</a>`,
+
+  "POST /checkout/pay": ({ response, visit = randomUUID() }) => {
+    if (!orders.has(visit)) orders.set(visit, orders.size + 1);
     response.setHeader("Waitroom-Action", "complete");
-    return `<h1>Thank you</h1><p>Your slot has gone to the next in line. <a href="/">Home</a>`;
+    return redirect(response, `/receipt?visit=${encodeURIComponent(visit)}`);
+  },
+
+  // It has an address of its own outside the room, so a reload neither pays again nor waits.
+  "GET /receipt": ({ query }) => {
+    const number = orders.get(query.get("visit"));
+    return number && `<h1>Thank you</h1><p>Order ${number} is placed. <a href="/">Home</a>`;
   },
 };
 
 function serve(request, response) {
-  const route = routes[`${request.method} ${request.url.split("?")[0]}`];
-  const visit = request.headers["waitroom-visit"]; // a real shop keeps it with the order
-  response.statusCode = route ? 200 : 404;
+  const [path, query] = request.url.split("?");
+  const visit = request.headers["waitroom-visit"];
+  const body = routes[`${request.method} ${path}`]?.({ response, visit, query: new URLSearchParams(query) });
+  if (!body) response.statusCode = 404;
   response.setHeader("Content-Type", "text/html; charset=utf-8");
   response.end(`<!doctype html>
 <html lang="en">
 <head><meta name="viewport" content="width=device-width, initial-scale=1"><title>The Node shop</title></head>
-<body>${route ? route(response) : "<h1>Not found</h1>"}<p><small>Visit: ${visit ?? "none"}</small></body>
+<body>${body ?? "<h1>Not found</h1>"}<p><small>Visit: ${visit ?? "none"}</small></body>
 </html>`);
 }
 

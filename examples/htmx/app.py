@@ -3,6 +3,7 @@
 A fragment that is refused takes the whole page to the wait page and back. A form is held until its turn.
 """
 
+import os
 import secrets
 from pathlib import Path
 
@@ -82,5 +83,9 @@ app = Starlette(
     ]
 )
 app.add_middleware(  # waiting room: the receipt frees the slot for the next visitor
-    WaitingRoomMiddleware, paths=["/booking"], complete_on=["/booking/receipt"], capacity=1
+    WaitingRoomMiddleware,
+    paths=["/booking"],
+    complete_on=["/booking/receipt"],
+    capacity=1,
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "htmx"),
 )

@@ -76,5 +76,6 @@ app.add_middleware(
     WaitingRoomMiddleware,
     paths=["/checkout"],
     capacity=10,
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "monitoring"),
     features=[Admin(), alerts, AdaptiveCapacity(floor=2, ceiling=12, latency=0.35)],
 )

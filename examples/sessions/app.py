@@ -104,6 +104,7 @@ app = Starlette(
 app.add_middleware(
     SessionMiddleware,
     secret_key=os.environ["WAITROOM_SECRET"],
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "sessions"),
     absolute_timeout=timedelta(days=90),
     serializer=WithSets(),
     legacy_cookie="old_session",

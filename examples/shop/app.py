@@ -84,5 +84,6 @@ app.add_middleware(  # waiting room
     observe=os.environ.get("SHOP_OBSERVE") == "1",
     title="Lantern Shop",
     color="#d9480f",
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "shop"),
     features=[Admin()],  # its token is in WAITROOM_ADMIN_TOKEN
 )

@@ -34,6 +34,7 @@ app.add_middleware(
     complete_on=["/api/receipts"],  # so that one can be fetched again without waiting
     capacity=1,
     allow_origins=[PAGE_ORIGIN],  # for the waiting room's own answers
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "spa"),
 )
 
 

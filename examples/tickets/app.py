@@ -27,6 +27,7 @@ from waitroom_mw.sale import (
 )
 from waitroom_mw.sessions import SessionMiddleware
 
+NAMESPACE = os.environ.get("EXAMPLE_NAMESPACE", "tickets")
 EVENTS = {7: "Night of Lanterns", 8: "Winter Quartet"}
 database = Database(
     "CREATE TABLE IF NOT EXISTS tickets (number INTEGER PRIMARY KEY, event, account, UNIQUE (event, account))"
@@ -40,7 +41,7 @@ def event_of(parameters: dict[str, str]) -> int | None:
 
 
 def account_of(connection: HTTPConnection) -> str | None:
-    return connection.session.get("name")
+    return connection.session.user
 
 
 def is_member(connection: HTTPConnection) -> bool:
@@ -56,8 +57,10 @@ def way_back(request: Request) -> str:
 async def home(request: Request) -> Response:
     if request.method == "POST":
         form = await request.form()
-        request.session.regenerate()
-        request.session.update(name=str(form.get("name", ""))[:40], member="member" in form)
+        if not (name := str(form.get("name", "")).strip()[:40]):
+            raise HTTPException(400, "Give a name to log in")
+        request.session.regenerate(user=name)  # a real app checks a password first
+        request.session["member"] = "member" in form
         return RedirectResponse(way_back(request), 303)
     return templates.TemplateResponse(request, "tickets.html", {"events": EVENTS})
 
@@ -107,7 +110,7 @@ app = Starlette(
         Route("/tickets/{number}", receipt),
     ],
     middleware=[  # the sessions come first, so that the room's features can read them
-        Middleware(SessionMiddleware, secret_key=os.environ["WAITROOM_SECRET"]),
-        Middleware(WaitingRoomMiddleware, rooms=[room], features=features),
+        Middleware(SessionMiddleware, secret_key=os.environ["WAITROOM_SECRET"], namespace=NAMESPACE),
+        Middleware(WaitingRoomMiddleware, rooms=[room], features=features, namespace=NAMESPACE),
     ],
 )

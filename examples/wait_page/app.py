@@ -57,6 +57,7 @@ app.add_middleware(
     title=TITLES,
     logo="/logo.svg",
     color="#d9480f",
+    namespace=os.environ.get("EXAMPLE_NAMESPACE", "wait_page"),
     features=[
         Mail(
             smtp=os.environ.get("EXAMPLE_SMTP", "smtp://127.0.0.1:8025"),

@@ -9,7 +9,7 @@ from tests.support.processes import Process, eventually, free_port
 @pytest.mark.parametrize("store", ["embedded", "redis"], indirect=True)
 def test_one_person_waits_behind_the_crowd_and_pays(store, new_page, tmp_path, stack, redis_server):
     port = free_port()
-    env = {"WAITROOM_STORE": store.removesuffix("0") + "5" if store else "", "SHOP_CAPACITY": "1"}
+    env = {"WAITROOM_STORE": store or "", "SHOP_CAPACITY": "1"}
     shop = stack.enter_context(
         Process([sys.executable, "examples/serve.py", "--port", port, "--crowd", 2], tmp_path, port, env)
     )

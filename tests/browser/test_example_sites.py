@@ -3,14 +3,15 @@
 import re
 import runpy
 import sys
+import uuid
 
 import httpx2
 import pytest
-import redis
 from django.core.signals import setting_changed
 from playwright.sync_api import expect
 
 from tests.conftest import on_embedded
+from tests.support.mail import Mailbox
 from tests.support.processes import ROOT, Process, eventually, free_port
 from tests.support.shop import SECRET, TOKEN
 from waitroom_mw.testing import RoomTester
@@ -25,12 +26,8 @@ def example(store, serve, monkeypatch, tmp_path):
     monkeypatch.setenv("EXAMPLE_URL", f"http://127.0.0.1:{port}")
     monkeypatch.setenv("WAITROOM_SECRET", SECRET)
     monkeypatch.setenv("WAITROOM_ADMIN_TOKEN", TOKEN)
-    monkeypatch.setenv("WAITROOM_STORE", "memory")
-    if store:  # the examples use the default namespace, so they get a database to themselves
-        database = store.removesuffix("0") + "6"
-        with redis.Redis.from_url(database) as client:
-            client.flushdb()
-        monkeypatch.setenv("WAITROOM_STORE", database)
+    monkeypatch.setenv("WAITROOM_STORE", store or "memory")
+    monkeypatch.setenv("EXAMPLE_NAMESPACE", uuid.uuid4().hex)
 
     def example(name, room=None):
         app = runpy.run_module(f"{name}.app")["app"]
@@ -122,13 +119,39 @@ def test_a_single_page_app_that_is_admitted_at_once_keeps_its_slot(example, new_
 
 
 @pytest.mark.parametrize("busy", [False, True])
-def test_a_phone_app_orders_without_cookies(example, capsys, busy):
+def test_a_single_page_app_takes_a_new_turn_for_a_second_purchase(example, new_page, busy):
     url, room = example("spa")
+    page = new_page()
+    status = page.get_by_role("status")
+    page.goto(url)
+    click(page, "Buy one")
+    click(page, "Place the order")
+    page.get_by_role("link", name="Buy another").click()
+    page.wait_for_function("() => !location.search && window.waitroom?.state?.reason === 'completed'")
     if busy:
         room.fill(waiting=1)
-    runpy.run_module("spa.phone")["buy"](url, sleep=lambda seconds: room.drain())
-    assert capsys.readouterr().out == "Number 2 in line\n" * busy + "A lantern costs 24\nPaid 48\n"
-    assert room.status().active == 0
+    click(page, "Buy one")
+    if busy:
+        expect(status).to_have_text("You are number 2 in line.")
+        room.drain()
+    expect(status).to_have_text("It is your turn. A lantern costs 24.")
+    assert page.evaluate("waitroom.state.status") == "pass"
+    click(page, "Place the order")
+    expect(status).to_have_text("Thank you. You paid 24.")
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_phone_app_orders_twice_without_cookies(example, capsys, stack, busy):
+    url, room = example("spa")
+    phone = runpy.run_module("spa.phone")
+    client = stack.enter_context(httpx2.Client(base_url=url, trust_env=False))
+    api = phone["Api"](client, sleep=lambda seconds: room.drain())
+    for _ in range(2):
+        if busy:
+            room.fill(waiting=1)
+        phone["buy"](api)
+        assert capsys.readouterr().out == "Number 2 in line\n" * busy + "A lantern costs 24\nPaid 48\n"
+        assert room.status().active == 0
 
 
 def test_an_htmx_page_survives_a_lapse_at_a_fragment_and_at_a_form(example, new_page):
@@ -271,15 +294,20 @@ def test_a_slow_database_opens_an_incident(example, new_page, caplog):
     page.goto(url)
     click(page, "Slow the database down")
     expect(page.get_by_role("button")).to_have_text("Mend the database")
-    page.goto(f"{url}/checkout")
-    room.tick()
-    room.advance(40)
-    room.tick()
-    eventually(lambda: "OPEN Queries are slow" in caplog.text)
+
+    def alerted_after_a_slow_window():  # the server's own ticks run beside these, so one round may not do
+        page.goto(f"{url}/checkout")
+        room.tick()
+        room.advance(40)
+        room.tick()
+        return "OPEN Queries are slow" in caplog.text
+
+    eventually(alerted_after_a_slow_window)
 
 
-@on_embedded
-def test_the_page_of_the_long_line_sleeps_and_offers_a_reminder(example, new_page):
+def test_the_page_of_the_long_line_sleeps_and_sets_a_reminder(example, new_page, monkeypatch, stack):
+    mailbox = stack.enter_context(Mailbox())
+    monkeypatch.setenv("EXAMPLE_SMTP", mailbox.url)
     url, _ = example("wait_page")
     for _ in range(20):
         httpx2.post(f"{url}/_waitroom/default/join", trust_env=False)
@@ -287,4 +315,8 @@ def test_the_page_of_the_long_line_sleeps_and_offers_a_reminder(example, new_pag
     page.goto(f"{url}/de/checkout")
     expect(page).to_have_title(re.compile("Laternenladen"))
     expect(page.locator("#asleep")).to_be_visible()
-    expect(page.locator("input[type=email]")).to_be_visible()
+    page.get_by_label("E-Mail-Adresse").fill("ann@example.com")
+    page.get_by_role("checkbox").check()
+    click(page, "Per E-Mail erinnern")
+    expect(page.get_by_text("Eine Bestätigung ist unterwegs")).to_be_visible()
+    assert eventually(lambda: mailbox.mails)[0]["To"] == "ann@example.com"

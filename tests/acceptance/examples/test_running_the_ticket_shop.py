@@ -28,6 +28,7 @@ def test_a_form_that_comes_twice_buys_one_ticket(client):
         receipt = client.get(client.post(f"/events/{event}").headers["location"])
         return int(re.search(r"Ticket number (\d+)", receipt.text)[1])
 
+    assert client.post("/", data={"name": " "}).status_code == 400
     assert client.post("/events/7").status_code == 403
     assert [buy("ann", 7), buy("ann", 7), buy("bob", 7), buy("ann", 8)] == [1, 1, 2, 3]
     assert [client.get(f"/tickets/{it}").status_code for it in (1, 2, 10**30)] == [200, 404, 404]

@@ -37,10 +37,14 @@ def test_the_node_shop_sells_behind_nginx_and_two_workers(tmp_path, stack, redis
     page = first.get("/checkout").text
     assert not re.search("Visit: (none|forged)", page)
     assert first.get(re.search(r'src="(.+?)"', page)[1]).status_code == 200
-    assert "Your slot is kept" in first.post("/checkout/later").text
+    assert "Your slot is kept" in first.post("/checkout/later", follow_redirects=True).text
     assert [second.get(path).status_code for path in ("/checkout", "/CHECKOUT")] == [429, 429]
-    assert "Thank you" in first.post("/checkout/pay").text
+    paid = first.post("/checkout/pay")
+    assert paid.status_code == 303
     eventually(lambda: second.get("/checkout").status_code == 200)
+    for _ in range(2):
+        assert "Order 1 is placed" in first.get(paid.headers["location"]).text
+    assert first.get("/receipt?visit=unknown").status_code == 404
 
     direct = first.get(gateway.url)
     assert (len(direct.headers.get_list("date")), direct.headers.get("server")) == (1, None)
