@@ -22,7 +22,7 @@ def test_a_duration_is_written_as_in_the_rooms_file(load, written):
 
 @pytest.mark.parametrize("text", ["soon", "", "off", "yes", "60,90"])
 def test_other_text_is_refused_by_the_options_name(load, text):
-    with pytest.raises(ConfigError, match=r"condition 1: window=.*seconds"):
+    with pytest.raises(ConfigError, match=r"condition 1: window=.*(seconds|one number)"):
         load(f'window = "{text}"')
 
 

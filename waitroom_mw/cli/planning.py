@@ -8,7 +8,6 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,6 @@ from waitroom_mw.simulator.inputs import Inputs
 from waitroom_mw.simulator.sheet import Sheet
 
 QUIET_FOR = 1  # seconds before a run counts as long
-_SHARES = ("share", "give_up", "complete")
 _CROWD = {
     "visitors": "How many come.",
     "arrival": "Seconds over which they arrive, evenly.",
@@ -50,19 +48,13 @@ def typed_options(helps: dict[str, str], defaults: object) -> Callable[[F], F]:
 
 
 def _parsed(context: click.Context, option: click.Parameter, text: str) -> object:
-    value = typed.parse(_as_fraction(text) if option.name in _SHARES else text, str(option.name))
+    value = typed.parse(text, str(option.name))
     if option.name != "patience":
         return value
     pair = value if isinstance(value, list) else [value, value]
     if len(pair) != 2:
         raise options.bad("patience", text, "use the shortest and the longest, such as 30s-10m")
     return tuple(pair)
-
-
-def _as_fraction(share: str) -> str:
-    """Turn `90%`, as the reports print a share, into `0.9`. Other text stays as it is."""
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", share)
-    return f"{Decimal(match[1]) / 100:f}" if match else share
 
 
 def _in_a_folder(context: click.Context, option: click.Parameter, file: Path | None) -> Path | None:
@@ -114,7 +106,6 @@ def plan(as_json: bool, html: Path | None, **given: Any) -> None:
 @report_options
 def simulate(as_json: bool, html: Path | None, **given: Any) -> None:
     """Try a sale on a virtual clock."""
-    given |= {name: _as_fraction(given[name]) for name in ("members", "others")}
     scenario = take_scenario(given)
     crowd = Crowd(**{name: given.pop(name) for name in _CROWD})
     settings = Settings(**given)

@@ -2,12 +2,20 @@
 
 import itertools
 import re
+from decimal import Decimal
 
 from waitroom_mw.runtime.options import bad, moment
 
 TIMES = ("opens_at", "closes_at")
 
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_UNITS: dict[str, float] = {
+    "": 1,
+    "ms": 0.001,
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+}
 _FLAGS = {"on": True, "true": True, "yes": True, "false": False, "no": False}
 _PAIRS = ("poll_interval", "idle_timeout", "patience", "adaptive")
 _COUNTS = (
@@ -15,12 +23,14 @@ _COUNTS = (
     *("stock", "units", "uses", "visitors", "seed"),
 )
 _SHARES = ("share", "give_up", "complete", "members", "others")
-_NUMBER = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+))\s*(ms|s|m|min|h|d|)", re.ASCII)
-_PART = re.compile(r"(\d+)\s*(ms|s|min|m|h|d)\s*", re.ASCII)
+_SIGNED = ("units", "seed")  # to which a sign gives no second meaning
+_UNIT = "|".join(sorted(filter(None, _UNITS), key=len, reverse=True))
+_NUMBER = re.compile(rf"([+-]?(?:\d[\d_]*\.?\d*|\.\d+))\s*({_UNIT}|)", re.ASCII)
+_PART = re.compile(rf"(\d+)\s*({_UNIT})\s*", re.ASCII)
 _EPOCH_SECONDS = re.compile(r"[1-9]\d{9}(\.\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 _POINT_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
-_DASH = re.compile(r"(?<=[\dsmnhd ])[-\u2013]")
+_DASH = re.compile(r"(?<=[\w ])[-\u2013]| to ")
 _LONGEST_TIMEOUT = 3600
 
 
@@ -37,12 +47,20 @@ def parse(text: str, name: str = "value") -> object:
         return _time(text, name)
     if plain in _FLAGS:
         return _FLAGS[plain]
+    if name not in _SIGNED and re.match(r"[+-]\s*[\d.]", plain):
+        fix = "give the value itself, without a sign"
+        adding = '. To add units, use "Add to the stock" or `waitroom restock`'
+        raise bad(name, text, fix + adding * (name == "stock"))
     sides = [side.strip() for side in _DASH.split(plain)]
     may_be_pair = name in _PAIRS and len(sides) == 1
-    parts = [part for side in sides for part in _split_at_commas(side, name, may_be_pair)]
-    numbers = [_number(part.strip(), name) for part in parts]
+    parts = [part.strip() for side in sides for part in _split_at_commas(side, name, may_be_pair)]
+    if len(parts) > 1 and name not in _PAIRS:
+        raise bad(name, text, "give one number, with a point before any decimals")
+    numbers = [_number(part, name) for part in parts]
     if None in numbers:
         return text
+    if len(parts) == 2:
+        _check_units(name, text, *parts)
     return numbers[0] if len(numbers) == 1 else numbers
 
 
@@ -77,9 +95,19 @@ def _split_at_commas(text: str, name: str, may_be_pair: bool) -> list[str]:
     return [joined]
 
 
+def _check_units(name: str, text: str, first: str, second: str) -> None:
+    """Refuse `2-10m`, which may start at 2 s or 2 min. `30-2m` can only start at 30 s."""
+    bare, later = _NUMBER.fullmatch(first), _PART.search(second)
+    if not bare or bare[2] or not later:
+        return
+    in_seconds, in_same_unit = _number(first, name), _number(first + later[2], name)
+    if in_same_unit != in_seconds and (in_same_unit or 0) <= (_number(second, name) or 0):
+        raise bad(name, text, f"give both a unit: {first}s-{second} or {first}{later[2]}-{second}")
+
+
 def _number(text: str, name: str) -> float | None:
     if name in _SHARES and (percent := re.fullmatch(r"(\d+\.?\d*)\s*%", text, re.ASCII)):
-        return float(percent[1]) / 100
+        return float(Decimal(percent[1]) / 100)
     parts = [(int(count), _UNITS[unit]) for count, unit in _PART.findall(text)]
     if len(parts) > 1 and not _PART.sub("", text) and name not in _COUNTS:
         descends = all(first[1] > second[1] for first, second in itertools.pairwise(parts))
