@@ -206,6 +206,57 @@ def test_only_what_was_changed_is_sent_once_and_no_button_moves(site, new_page):
 
 
 @on_embedded
+def test_no_translation_is_sent_unseen(site, new_page):
+    url, _ = site(features=[Admin(token=TOKEN)])
+    page, asked = signed_in(new_page(), url, TOKEN), []
+    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    page.get_by_text("Steer default").click()
+    fold, german = page.get_by_text("in other languages"), page.get_by_label("In de")
+    page.get_by_label("Message").fill("Sold out")
+    fold.click()
+    german.fill("Ausverkauft")
+    fold.click()
+    expect(german).to_be_visible()
+    fold.press("Enter")
+    expect(german).to_be_visible()
+    page.get_by_role("button", name="Close with it").click()
+    assert asked[0].endswith("Message: Sold out\nIn de: Ausverkauft")
+
+    page.get_by_role("link", name="Preview the wait page").click()
+    page.go_back()
+    expect(german).to_have_value("")
+    page.get_by_text("Steer default").click()
+    fold.click()
+    fold.click()
+    expect(german).to_be_hidden()
+
+
+@on_embedded
+def test_a_colleagues_change_under_an_edit_or_a_question_is_not_undone_unasked(site, new_page):
+    url, room = site(features=[Stock(500), Admin(token=TOKEN)])
+    page, asked = signed_in(new_page(), url, TOKEN), []
+
+    def answer(dialog):
+        asked.append(dialog.message.partition("\n\n")[2])
+        if len(asked) == 2:
+            room.set(stock=900)
+        dialog.accept() if asked[1:] else dialog.dismiss()
+
+    page.on("dialog", answer)
+    page.get_by_text("Steer default").click()
+    stock, apply = page.get_by_label("Stock"), page.get_by_role("button", name="Apply")
+    stock.fill("520")
+    room.set(stock=800)
+    with page.expect_event("dialog"):
+        apply.click()
+    expect(stock).to_have_value("520")
+    assert room.status().left == 800
+    apply.click()
+    expect(page.get_by_text("stock is now 520")).to_be_visible()
+    assert asked == [f"Meanwhile, stock has changed from 500 to {it}." for it in (800, 800, 900)]
+
+
+@on_embedded
 def test_the_desk_finds_a_caller_in_any_room_and_says_whom_it_is_about(serve, where, new_page):
     rooms = [
         Room("shop", paths=["/shop"], capacity=1),

@@ -1,11 +1,11 @@
-"""The HTTP API's calls on one room, apart from HTTP: the `waitroom` command makes them on Redis too."""
+"""The HTTP API's calls, apart from HTTP: the `waitroom` command makes them on Redis too."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from waitroom_mw.errors import StoreUnavailableError
-from waitroom_mw.room import Line, Room
+from waitroom_mw.room import Line, Room, VisitStatus
 from waitroom_mw.room.desk import messages, outcomes
 from waitroom_mw.runtime import options
 
@@ -32,6 +32,14 @@ async def perform(
     with contextlib.suppress(StoreUnavailableError):  # the change was made, so this is no failure
         status = await room.status()
     return status.as_json() | {"reverts_to": outcomes.reverts_to(line)} | outcome._asdict()
+
+
+async def find_visit(rooms: Sequence[Room], id: str) -> dict[str, Any]:
+    """Look a visit up in every room that has visits, since a caller does not know which they are in."""
+    for room in [it for it in rooms if not it.line.by_request] or rooms:  # if none has, a lookup says so
+        if (visit := await room.lookup(id.strip())).state != "unknown":
+            return visit.as_json()
+    return VisitStatus(id=id.strip(), state="unknown").as_json()
 
 
 async def _steer(

@@ -15,6 +15,7 @@ from waitroom_mw.errors import ConfigError, StoreUnavailableError
 from waitroom_mw.feature import SAFE_METHODS, Feature, Host, Mount, Request, Response
 from waitroom_mw.room import Line
 from waitroom_mw.room.desk import confirming, outcomes
+from waitroom_mw.room.status import live_settings
 from waitroom_mw.runtime import options
 from waitroom_mw.runtime.cookies import Header
 from waitroom_mw.runtime.tasks import Job
@@ -125,6 +126,8 @@ class Admin(Feature):
                 return Response.json(
                     {"rooms": [(await self._read(room.line)).as_json() for room in self.rooms]}
                 )
+            case "GET", ["api", "visits", id]:
+                return Response.json(await api.find_visit(self.rooms, id))
             case _, ["api", "rooms", name, *rest]:
                 if (line := await self._line(name)) is None:
                     return self._no_room(request, name)
@@ -154,8 +157,11 @@ class Admin(Feature):
             fields = {
                 name: typed.parse(it, name) if isinstance(it, str) else it for name, it in fields.items()
             }
-        if request.query("ask") and (question := await confirming.question(line, method, path, fields)):
-            return {"question": question}
+        if request.query("ask"):
+            names = live_settings(line.settings)
+            seen = {name: it for name in names if (it := request.query(f"seen.{name}")) is not None}
+            if question := await confirming.question(line, method, path, fields, seen):
+                return {"question": question}
         return await api.perform(handle_of(self.host, line), method, path, fields)
 
     async def _line(self, name: str) -> Line | None:
@@ -211,9 +217,8 @@ class Admin(Feature):
     ) -> Response:
         store = "Redis" if self.host.backend.redis else "Embedded store"
         status = 503 if outage else 200
-        desks = [room.name for room in self.rooms if not room.line.by_request]
         return self._page(
-            request, status, "dashboard.html", rooms=rooms, outage=outage, store=store, role=role, desks=desks
+            request, status, "dashboard.html", rooms=rooms, outage=outage, store=store, role=role
         )
 
     def _no_room(self, request: Request, name: str) -> Response:

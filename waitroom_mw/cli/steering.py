@@ -12,12 +12,23 @@ from typing import Any
 import click
 
 from waitroom_mw.cli.output import table
-from waitroom_mw.cli.targets import NoAnswerError, Target, all_rooms, room_option, the_room, with_target
+from waitroom_mw.cli.targets import (
+    NoAnswerError,
+    Target,
+    all_rooms,
+    room_option,
+    the_room,
+    visit_path,
+    with_target,
+)
 from waitroom_mw.display import typed
 from waitroom_mw.display.wording import brief, counted, duration
 from waitroom_mw.errors import ConfigError, StoreUnavailableError
+from waitroom_mw.queue.ids import LineId
+from waitroom_mw.queue.settings import NAMES
 from waitroom_mw.room.desk.outcomes import EACH_ITS_OWN, Outcome
-from waitroom_mw.runtime.options import iso
+from waitroom_mw.runtime.options import iso, only
+from waitroom_mw.runtime.translations import ENGLISH, tag_of
 
 COMMANDS: list[click.Command] = []
 WATCH_EVERY = 2
@@ -66,6 +77,7 @@ def _set(target: Target, room: str | None, settings: tuple[str, ...]) -> None:
         name, equals, value = setting.partition("=")
         if not equals or not value.strip():
             raise click.UsageError(f"{setting!r} is not NAME=VALUE, as in capacity=200 or heartbeat=off")
+        only([_name(name)], NAMES, "setting")  # first, since the name says how to read the value
         values[_name(name)] = typed.parse(value, _name(name))
     _change(target, room, "PATCH", "settings", values)
 
@@ -101,6 +113,7 @@ def _admit_everyone(target: Target, room: str | None) -> None:
 def _close(target: Target, room: str | None, message: str | None, translations: _Pairs) -> None:
     """Turn everyone away but those inside, with a message such as "Sold out"."""
     _change(target, room, "POST", "close", _message(message, translations))
+    _say_who_else_reads(message, translations)
 
 
 @command("announce")
@@ -109,6 +122,7 @@ def _close(target: Target, room: str | None, message: str | None, translations: 
 def _announce(target: Target, room: str | None, message: str | None, translations: _Pairs) -> None:
     """Show a message to those who wait, or take it down."""
     _change(target, room, "POST", "announce", _message(message, translations))
+    _say_who_else_reads(message, translations)
 
 
 @command("restock")
@@ -157,25 +171,27 @@ def _reset(target: Target, room: str | None, yes: bool) -> None:
 @click.option("--end", is_flag=True, help="End it. That is no purchase, and the visitor is told.")
 @click.option("--front", is_flag=True, help="Move it to the front of the line.")
 def _visit(target: Target, room: str | None, id: str, rest: tuple[str, ...], end: bool, front: bool) -> None:
-    """Look up one visit, by its reference or its id. With a Journal, tell its story too."""
+    """Look up one visit, in any room, by its reference or its id. With a Journal, tell its story too."""
     if front and end:
         raise click.UsageError("give --end or --front, not both")
-    room, id = the_room(target, room), " ".join([id, *rest])
-    method, path = "DELETE" if end else "GET", f"visits/{id.replace('/', '-') or '-'}"
-    found = target.call(room, "POST", f"{path}/front") if front else target.call(room, method, path)
+    id = " ".join([id, *rest])
+    found = target.call(room.strip(), "GET", visit_path(id)) if room else None
+    if not found or found["state"] == "unknown":
+        found = target.find_visit(id)
+    story: list[str] = []
     if found["state"] != "unknown":
-        known = {
-            name: value for name, value in found.items() if value is not None and name not in Outcome._fields
-        }
-        click.echo(
-            table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()])
-        )
-        _say_outcome(found)
-    asked = method == "GET" and not front
-    if story := target.story(room, id) if asked else []:
+        its_room, path = LineId.parse(found["room"]).room, visit_path(found["id"])
+        if not (front or end):
+            _say_visit(found)
+            story = target.story(its_room, found["id"])
+        elif room and room.strip() not in (its_room, found["room"]):
+            raise click.ClickException(f"that visit is in {found['room']}, not in {room}: nothing changed")
+        else:
+            _say_visit(target.call(its_room, *(("POST", f"{path}/front") if front else ("DELETE", path))))
+    elif front or end or not (story := _story_in_any_room(target, id)):
+        raise click.ClickException(f"no visit is known as {id!r}: it may be mistyped, or long over")
+    if story:
         click.echo("\n".join(["", *story]))
-    elif found["state"] == "unknown":
-        raise click.ClickException(f"no visit is known as {id!r} in {room}: it may be mistyped, or long over")
 
 
 @command("inside")
@@ -201,6 +217,12 @@ def _message(english: str | None, translations: _Pairs) -> dict[str, str | None]
     return {"message": english, **{f"message.{tag}": text for tag, text in translations}}
 
 
+def _say_who_else_reads(english: str | None, translations: _Pairs) -> None:
+    given = [tag_of(tag) for tag, text in [(ENGLISH, english), *translations] if text and text.strip()]
+    if given and ENGLISH not in given:
+        click.echo(f"It has no English text, so readers of other languages get the one in {given[0]}.")
+
+
 def _name(typed_name: str) -> str:
     return typed_name.strip().lower().replace("-", "_")
 
@@ -220,6 +242,17 @@ def _change(
         answer = target.call(the_room(target, room), method, path, fields)
     click.echo(_described(answer))
     _say_outcome(answer)
+
+
+def _say_visit(visit: Mapping[str, Any]) -> None:
+    known = {name: it for name, it in visit.items() if it is not None and name not in Outcome._fields}
+    click.echo(table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()]))
+    _say_outcome(visit)
+
+
+def _story_in_any_room(target: Target, id: str) -> list[str]:
+    """A feature may have the story of a visit that the lines have forgotten."""
+    return next(filter(None, (target.story(room, id) for room in all_rooms(target))), [])
 
 
 def _say_outcome(answer: Mapping[str, Any]) -> None:

@@ -43,6 +43,8 @@ class Target(Protocol):
         self, room: str, method: str, path: str = "", fields: Mapping[str, Any] | None = None
     ) -> Any: ...
 
+    def find_visit(self, id: str) -> Any: ...
+
     def download(self, room: str, name: str, write: Callable[[str], object]) -> None: ...
 
     def story(self, room: str, visit: str) -> list[str]: ...
@@ -53,7 +55,8 @@ class OverHttp:
         if not token or not (token := token.strip()).isascii() or not token.isprintable():
             raise click.UsageError("give the admin token as --token or WAITROOM_ADMIN_TOKEN")
         url = url.strip().partition("?")[0].rstrip("/")
-        self._rooms = f"{url if url.endswith('/admin') else url + '/_waitroom/admin'}/api/rooms"
+        self._api = f"{url if url.endswith('/admin') else url + '/_waitroom/admin'}/api"
+        self._rooms = f"{self._api}/rooms"
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     def rooms(self) -> list[str]:
@@ -62,6 +65,10 @@ class OverHttp:
     def call(self, room: str, method: str, path: str = "", fields: Mapping[str, Any] | None = None) -> Any:
         body = None if method == "GET" else json.dumps(fields or {}).encode()
         return self._answer(fetch(method, self._url(room, path), self._headers, body))
+
+    def find_visit(self, id: str) -> Any:
+        url = f"{self._api}/{quote(visit_path(id))}"
+        return self._answer(fetch("GET", url, self._headers))
 
     def download(self, room: str, name: str, write: Callable[[str], object]) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")()
@@ -75,7 +82,7 @@ class OverHttp:
             write(decoder.decode(piece.body))
 
     def story(self, room: str, visit: str) -> list[str]:
-        url = self._url(room, f"visits/{visit.replace('/', '-') or '-'}/story")
+        url = self._url(room, f"{visit_path(visit)}/story")
         return list(self._answer(fetch("GET", url, self._headers, timeout=PATIENCE))["story"])
 
     def _url(self, room: str, path: str) -> str:
@@ -98,6 +105,11 @@ class OverHttp:
         return answer
 
 
+def visit_path(typed: str) -> str:
+    """Whatever was typed stays one segment, and so names no other call."""
+    return f"visits/{typed.replace('/', '-') or '-'}"
+
+
 class OnRedis:
     def __init__(self, store: str, namespace: str) -> None:
         self.backend = Backend.open(store, namespace, None, timeout=TIMEOUT)
@@ -111,6 +123,14 @@ class OnRedis:
             return await api.perform(await stored_room(self.backend, room), method, path, fields or {})
 
         return self.run(perform)
+
+    def find_visit(self, id: str) -> Any:
+        names = all_rooms(self)
+
+        async def find() -> Any:
+            return await api.find_visit([(await stored_line(self.backend, it))[0] for it in names], id)
+
+        return self.run(find)
 
     def download(self, room: str, name: str, write: Callable[[str], object]) -> None:
         async def copy() -> None:

@@ -195,6 +195,7 @@ def test_taking_a_message_down_says_which_others_stay(open_shop):
         ({"admit_per_minute": 5}, {"admit_per_minute": ""}, "Admissions a minute will have no limit."),
         ({}, {"observe": "on"}, "will be only observing at once."),
         ({}, {"retention": "0"}, "Those who are away will lose their places."),
+        ({}, {"max_waiting": "0"}, "newcomers who find no free slot are turned away."),
     ],
 )
 def test_a_drastic_setting_is_held_back_with_a_question(open_shop, start, typed, effect):
@@ -206,6 +207,48 @@ def test_a_drastic_setting_is_held_back_with_a_question(open_shop, start, typed,
     assert question.endswith(effect)
     assert shop.status().settings == before
     assert shop.admin("PATCH", "settings", data=typed).json()["changed"]
+
+
+def test_a_line_that_is_made_too_short_for_those_in_it_needs_a_question(open_shop):
+    shop = shop_with(open_shop, capacity=1)
+    shop.joined(4)
+    assert shop.admin("PATCH", "settings?ask=1", data={"max_waiting": "4"}).json()["changed"]
+    assert "full at once" in shop.admin("PATCH", "settings?ask=1", data={"max_waiting": "3"}).text
+
+
+def test_holding_no_request_needs_a_question(open_shop):
+    shop = shop_with(open_shop, per="request")
+    for name in ("max_wait", "max_waiting"):
+        assert "no free slot" in shop.admin("PATCH", "settings?ask=1", data={name: "0"}).json()["question"]
+
+
+def test_a_setting_that_changed_since_it_was_shown_needs_a_question(open_shop):
+    shop = shop_with(open_shop, Stock(500))
+
+    def applying(seen, stock):
+        return shop.admin("PATCH", f"settings?ask=1&seen.stock={seen}", data={"stock": stock}).json()
+
+    shop.run(shop.room.add_stock, 300)
+    assert applying(500, "520") == {
+        "question": "Set stock to 520 in default?\n\nMeanwhile, stock has changed from 500 to 800."
+    }
+    assert "from 500 to 800" in shop.admin("DELETE", "settings/stock?ask=1&seen.stock=500").json()["question"]
+    assert "restock" in applying(800, "+100")["error"]
+    assert "800 already" in applying(500, "800")["outcome"]
+    assert applying(800, "820")["changed"]
+
+
+@pytest.mark.parametrize("line", ["default", "default.7"])
+def test_no_setting_is_said_to_have_changed_while_it_is_as_the_dashboard_shows_it(open_shop, line):
+    shop = shop_with(open_shop, Stock({7: 30}), **EVENTS)
+    outcome(shop, "PATCH settings", closes_at="2100-01-01T18:00:00.5Z", retention=600)
+    page = shop.admin("GET", f"/?room={line}").text
+    shown = re.findall(r'<input id="[^"]+" name="(\w+)" \w+="([^"]*)">', page)
+    seen = {f"seen.{name}": html.unescape(text) for name, text in shown}
+    assert len(seen) > 10
+    typed = {"capacity": "77", "stock": "78", "closes_at": "2101-01-01 18:00 UTC", "poll_interval": "2-9"}
+    answer = shop.admin("PATCH", f"/api/rooms/{line}/settings", params={"ask": 1, **seen}, data=typed)
+    assert (answer.status_code, "Meanwhile" in answer.text) == (200, False)
 
 
 def test_a_mild_setting_needs_no_question_but_a_revert_or_all_lines_may(open_shop):

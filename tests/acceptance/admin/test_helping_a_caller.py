@@ -3,11 +3,13 @@
 import asyncio
 import re
 
+import httpx2
 import pytest
 
 from tests.conftest import on_embedded, on_redis
-from tests.support.command import fails, succeeds
-from tests.support.shop import HTML, READ_TOKEN, TOKEN
+from tests.support.command import fails, succeeds, waitroom
+from tests.support.processes import Uvicorn, eventually
+from tests.support.shop import HTML, READ_TOKEN, SECRET, TOKEN
 from waitroom_mw import ConfigError, Room
 from waitroom_mw.admin import Admin
 from waitroom_mw.feature import Feature, Notice, parse_reference, reference_of
@@ -218,6 +220,24 @@ def test_the_command_is_a_desk_too(open_shop, where):
     assert f"visit {reference(holder)}: inside -> removed" in succeeds("status", *place)
     for option in ([], ["--end"], ["--front"]):
         assert "no visit is known as '0000-0000'" in fails("visit", "0000-0000", *option, *place)
+
+
+def test_the_command_finds_a_caller_in_any_room(store, where, stack, tmp_path):
+    options = {"store": store or "memory", "secret": SECRET, "namespace": where["namespace"]}
+    url = stack.enter_context(Uvicorn(tmp_path, "tests.support.several_rooms:app", **options)).url
+    place = (
+        ("--store", store, "--namespace", where["namespace"]) if store else ("--url", url, "--token", TOKEN)
+    )
+    httpx2.get(f"{url}/events/7")
+    caller = httpx2.get(f"{url}/events/7").json()["reference"]
+    eventually(lambda: "you joined" in waitroom("visit", caller, *place).stdout)
+    assert re.search(r"room +tickets\.7", succeeds("visit", caller, "--room", "shop", *place))
+    assert "is in tickets.7, not in shop" in fails("visit", caller, "--end", "--room", "shop", *place)
+    assert "no room 'shops'" in fails("visit", caller, "--room", "shops", *place)
+    assert "moved to the front" in succeeds("visit", caller, "--front", "--room", "tickets.7", *place)
+    assert "is ended" in succeeds("visit", caller, "--end", *place)
+    for typed in ("0000-0000", "", "a/b"):
+        assert f"no visit is known as {typed!r}" in fails("visit", typed, *place)
 
 
 @on_redis

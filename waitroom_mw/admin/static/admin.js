@@ -10,7 +10,7 @@
   const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
-  const { rooms, desks } = document.querySelector("main").dataset;
+  const { api } = document.querySelector("main").dataset;
   const isEdited = (input) => input.value.trim() !== input.defaultValue;
   let typing = { input: null, until: 0 };
   let pointer = null;
@@ -101,28 +101,25 @@
     return lines.filter(Boolean).join("\n");
   }
 
-  // A caller does not know which room they are in, so the desk asks each, its own first.
-  async function findVisit(id, own) {
+  // Returns the visit, from whichever room has it, and its address in the API. Returns null for an unknown one.
+  async function findVisit(id) {
     if (/^\.*$|\//.test(id)) throw unknownVisit(id); // as a path, it would name another call
-    const names = new Set([own, ...desks.split(" ")]);
-    const urls = [...names].map((room) => `${rooms}${room}/visits/${encodeURIComponent(id)}`);
-    for (const url of urls) {
-      const visit = await ask(url);
-      if (visit.state !== "unknown") return { visit, urls: [url] };
-    }
-    return { visit: null, urls };
+    const visit = await ask(`${api}visits/${encodeURIComponent(id)}`);
+    if (visit.state === "unknown") return null;
+    return { visit, url: `${api}rooms/${visit.room.split(".")[0]}/visits/${visit.id}` };
   }
 
-  // The story may take a while, and a journal still has it when the line has forgotten the visit.
-  async function showVisit(id, { visit, urls }, output) {
-    const shown = visit ? describeVisit(visit) : "Looking…";
+  // The story may take a while, and a feature may still have it when the line has forgotten the visit.
+  async function showVisit(id, found, output) {
+    const shown = found ? describeVisit(found.visit) : "Looking…";
+    const urlAt = (desk) => `${api}rooms/${desk.closest("[data-room]").dataset.room}/visits/${encodeURIComponent(id)}`;
     show(output, shown);
-    for (const url of urls) {
+    for (const url of found ? [found.url] : [...document.querySelectorAll(".desk")].map(urlAt)) {
       const { story } = await ask(`${url}/story`);
       if (output.value !== shown) return; // the operator has gone on to something else
-      if (story.length) return show(output, (visit ? [shown, "", ...story] : story).join("\n"));
+      if (story.length) return show(output, (found ? [shown, "", ...story] : story).join("\n"));
     }
-    if (!visit) throw unknownVisit(id);
+    if (!found) throw unknownVisit(id);
   }
 
   function describe(answer, button) {
@@ -149,13 +146,33 @@
     return method === "POST" ? inputs : [];
   }
 
+  const translationsIn = (part) => [...part.querySelectorAll("input[lang]")].filter(isEdited);
+
   // Visitors get a translation in any language if there is no message, and an empty one takes the message down.
   function checkMessage(form, path) {
     const { message } = form.elements;
     if (!message || message.value.trim()) return;
-    const translated = [...form.querySelectorAll("input")].some(isEdited);
-    if (translated) form.querySelector("details").open = true;
-    if (translated || path === "announce") throw new Error("Type the message first. Nothing was sent.");
+    if (translationsIn(form).length || path === "announce") throw new Error("Type the message first. Nothing was sent.");
+  }
+
+  function quoteMessage(form) {
+    const { message } = form.elements;
+    const translations = translationsIn(form).map((it) => `\nIn ${it.lang}: ${it.value}`);
+    return message?.value ? `\n\nMessage: ${message.value}${translations.join("")}` : "";
+  }
+
+  // Only the server knows what a setting would do, and whether it still is what these fields showed. With `ask`, it
+  // holds back a doubtful change and gives the question. Returns the API's answer, or null if the operator declines.
+  async function sendSettings(send, inputs) {
+    const seen = inputs.map((it) => [`seen.${it.name}`, it.defaultValue || it.placeholder]);
+    const query = `?${new URLSearchParams([["ask", 1], ...seen])}`;
+    for (let agreed; ; ) {
+      const answer = await send(query); // again after each question, which may have been open for long
+      if (!answer.question) return answer;
+      if (answer.question === agreed) return await send("");
+      if (!confirm(answer.question)) return null;
+      agreed = answer.question;
+    }
   }
 
   // Returns whether a change was sent. Throws an error whose message is for the operator.
@@ -163,34 +180,31 @@
     const { form } = button;
     const { room } = form.closest("[data-room]").dataset;
     const [method, path] = button.dataset.call.split(" ");
-    let url = `${rooms}${room}/${path}`;
+    let url = `${api}rooms/${room}/${path}`;
     let question = button.dataset.confirm;
     if (path.includes("{id}")) {
       const id = form.elements.id.value.trim();
-      const found = await findVisit(id, room);
+      const found = await findVisit(id);
       if (method === "GET") return await showVisit(id, found, output);
-      if (!found.visit) throw unknownVisit(id);
-      url = found.urls[0] + path.split("{id}")[1];
+      if (!found) throw unknownVisit(id);
+      url = found.url + path.split("{id}")[1];
       question = question.replace("{visitor}", () => `${found.visit.reference} in ${found.visit.room}`);
     }
     checkMessage(form, path);
-    if (question && form.elements.message?.value) question += `\n\nMessage: ${form.elements.message.value}`;
-    if (question && !confirm(question)) return false;
+    if (question && !confirm(question + quoteMessage(form))) return false;
 
     const inputs = fieldsOf(button, method);
     const sent = inputs.map((it) => [it.name, it.value]);
     const body = method === "DELETE" ? null : new URLSearchParams(sent);
     const send = (query) => ask(url + query, method, body, { "Idempotency-Key": keyOf(form) });
-    // Only the server knows what a setting would do. With `ask`, it holds back a drastic one and gives the question.
-    let answer = await send(path.startsWith("settings") ? "?ask=1" : "");
-    if (path.startsWith("settings") && answer.question) {
-      if (!confirm(answer.question)) return false;
-      answer = await send("");
-    }
+    const reverted = button.closest("tr")?.querySelectorAll("input") ?? [];
+    const ofSettings = path.startsWith("settings");
+    const answer = await (ofSettings ? sendSettings(send, [...inputs, ...reverted]) : send(""));
+    if (ofSettings && !answer) return false;
     keys.delete(form);
     // A setting or a message is spent once it is sent, unless the operator has typed on.
     const spent = method === "PATCH" || form.elements.message ? inputs.filter((it, n) => it.value === sent[n][1]) : [];
-    for (const input of [...spent, ...(button.closest("tr")?.querySelectorAll("input") ?? [])]) {
+    for (const input of [...spent, ...reverted]) {
       input.value = input.defaultValue;
       input.classList.remove("edited");
       if (input === typing.input) typing.until = 0;
@@ -231,6 +245,9 @@
     if (input.closest(".settings")) input.classList.toggle("edited", isEdited(input));
   });
   document.addEventListener("click", (event) => {
+    // Folded text would be sent unseen, perhaps with another message.
+    const fold = event.target.closest(".translations[open] > summary");
+    if (fold && translationsIn(fold.parentElement).length) event.preventDefault();
     const { visit, call } = event.target.dataset ?? {};
     if (!visit && !call) return;
     event.preventDefault();

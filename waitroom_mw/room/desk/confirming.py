@@ -7,6 +7,7 @@ from typing import Any
 from waitroom_mw.display.typed import show_setting
 from waitroom_mw.queue.document import Document
 from waitroom_mw.queue.settings import NAMES
+from waitroom_mw.room.desk.outcomes import shown
 from waitroom_mw.room.line import Line
 
 _STATES = {"everyone": "letting everyone through", "early": "waiting for its opening"}
@@ -18,8 +19,13 @@ _WHEN_OFF = {
 }
 
 
-async def question(line: Line, method: str, path: str, fields: Mapping[str, Any]) -> str | None:
-    """Return what to ask before this call of the API, or None. It changes nothing."""
+async def question(
+    line: Line, method: str, path: str, fields: Mapping[str, Any], seen: Mapping[str, str]
+) -> str | None:
+    """Return what to ask before this call of the API, or None. It changes nothing.
+
+    `seen` has the settings that the call changes, as the operator's page showed them.
+    """
     await line.catch_up()
     match method, path.split("/"):
         case "PATCH", ["settings"]:
@@ -30,12 +36,19 @@ async def question(line: Line, method: str, path: str, fields: Mapping[str, Any]
             return None
     before = line.client.document
     after = line.client.exchange.applied(dataclasses.replace(line.own, overrides=overrides))
-    if not (effects := " ".join(_effects(line, before, after))):
+    if not (effects := " ".join([*_unseen_changes(line, after, seen), *_effects(line, before, after)])):
         return None
     if method == "DELETE":
         return f"Revert {path.partition('/')[2]} in {line.name}?\n\n{effects}"
     values = (f"{it} to {show_setting(it, after.overrides[it])}" for it in NAMES if it in fields)
     return f"Set {' and '.join(values)} in {line.name}?\n\n{effects}"
+
+
+def _unseen_changes(line: Line, after: Document, seen: Mapping[str, str]) -> Iterator[str]:
+    for name, text in seen.items():
+        now, becomes = (shown(line, name, getattr(it, name)) for it in (line.settings, after.settings))
+        if now not in (text, becomes):
+            yield f"Meanwhile, {name} has changed from {text} to {now}."
 
 
 def _effects(line: Line, before: Document, after: Document) -> Iterator[str]:
@@ -51,6 +64,10 @@ def _effects(line: Line, before: Document, after: Document) -> Iterator[str]:
             yield effect
     if before.settings.retention and not after.settings.retention:
         yield "Those who are away will lose their places."
+    if after.settings.max_waiting <= line.last_status().waiting < before.settings.max_waiting:
+        yield "The line will be full at once, so newcomers who find no free slot are turned away."
+    if before.settings.max_wait and not after.settings.max_wait:
+        yield "Requests that find no free slot will be refused at once."
 
 
 def _state(line: Line, document: Document) -> str:
