@@ -284,6 +284,23 @@ def test_a_banks_post_passes_on_the_holds_cookie_alone(open_sale, webhook_first)
     assert (shop.status().taken, buyer.enters("/checkout/thanks")) == (1, True)
 
 
+@pytest.mark.parametrize("other_room", [False, True])
+def test_a_banks_post_to_an_open_receipt_completes_the_visit_of_its_hold(open_sale, other_room):
+    names = ["other"] * other_room + ["default"]
+    paths = {"other": ["/other"], "default": ["/checkout"]}
+    rooms = [Room(name, paths=paths[name], capacity=1, complete_on=["/thanks"]) for name in names]
+    shop = open_sale(Stock(5, counted_by="completion"), rooms=rooms)
+    buyer = shop.visitor("default")
+    buyer.join()
+    buyer.get("/checkout/hold?seconds=600")
+    headers = FROM_THE_BANK | {"cookie": f"waitroom_default_hold={buyer.cookies['waitroom_default_hold']}"}
+    for _ in range(2):
+        back = shop.visitor().post("/thanks", headers)
+        assert (back.status_code, "set-cookie" in back.headers) == (200, False)
+    assert buyer.poll()["reason"] == "completed"
+    assert shop.run(rooms[-1].status).taken == 1
+
+
 def test_a_holds_cookie_ends_with_the_hold(open_shop):
     shop = open_shop()
     buyer = shop.joined()

@@ -137,6 +137,90 @@ def test_an_orders_own_receipt_completes_no_later_visit_and_takes_no_unit(open_s
     assert shop.status().left == 3
 
 
+CROSS_SITE = {"sec-fetch-site": "cross-site"}
+
+
+def second_visit(shop, address):
+    buyer = shop.joined()
+    buyer.get(address, HTML)
+    assert buyer.join()["status"] == "pass"
+    return buyer
+
+
+@pytest.mark.parametrize("address", [RECEIPT, f"{RECEIPT}?status=ok"])
+@pytest.mark.parametrize(
+    ("leads_to", "headers", "counted_by", "completes"),
+    [
+        ("/checkout/payment", RELOAD, "shop", False),
+        ("/checkout/payment", RELOAD, "completion", False),
+        ("/checkout/payment", RELOAD | CROSS_SITE, "completion", False),
+        ("/checkout/payment", HTML, "shop", False),
+        ("/checkout/payment", HTML, "completion", True),
+        ("https://bank.example/", HTML | CROSS_SITE, "shop", True),
+        ("https://pay.shop.example/", RELOAD | {"sec-fetch-site": "same-site"}, "shop", True),
+        ("/payments/confirm", RELOAD, "shop", True),
+    ],
+)
+def test_at_a_shared_address_it_counts_where_the_last_write_led(
+    open_shop, address, leads_to, headers, counted_by, completes
+):
+    stock = Stock(5, counted_by=counted_by)
+    shop = shop_with(open_shop, completes=False, leads_to=leads_to, features=[stock])
+    buyer = second_visit(shop, address)
+    buyer.post("/checkout/order")
+    shop.clock.advance(12)
+    assert buyer.get(address, headers).status_code == 200
+    assert buyer.poll()["status"] == ("none" if completes else "pass")
+
+
+def test_a_payment_that_reaches_a_shared_address_by_a_second_redirect_completes(open_shop):
+    pay = Route("/checkout/order", RedirectResponse("/checkout/confirm", 303))
+    shop = open_shop(
+        build_app(pay, Route("/checkout/confirm", RedirectResponse(RECEIPT, 303))), complete_on=[RECEIPT]
+    )
+    buyer = second_visit(shop, RECEIPT)
+    buyer.post("/checkout/order")
+    for path in ("/checkout/confirm", RECEIPT):
+        buyer.get(path, RELOAD)
+    assert buyer.poll()["reason"] == "completed"
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "completes"),
+    [
+        ("/1", "/1?utm_source=mail&utm_campaign=2027", False),
+        ("/1", "/1/invoice", False),
+        ("/1", "/1/", False),
+        ("?order=1", "?order=1&lang=de", False),
+        ("", "?utm_source=mail", False),
+        ("/1", "/17", True),
+        ("?order=1", "?order=17", True),
+        ("", "?order=17", True),
+    ],
+)
+def test_a_link_that_adds_to_a_receipts_address_leads_to_the_same_receipt(open_shop, first, then, completes):
+    buyer = second_visit(shop_with(open_shop), RECEIPT + first)
+    assert buyer.get(RECEIPT + then, HTML).status_code == 200
+    assert buyer.poll()["status"] == ("none" if completes else "pass")
+
+
+@pytest.mark.parametrize(("address", "completes"), [("/v1/thanks", True), ("/v1/thanks/1", False)])
+def test_a_number_in_complete_on_is_no_orders(open_shop, address, completes):
+    buyer = second_visit(shop_with(open_shop, complete_on=["/v1/thanks"]), address)
+    buyer.post("/checkout/basket")
+    buyer.get(address, HTML)
+    assert buyer.poll()["status"] == ("none" if completes else "pass")
+
+
+def test_a_receipt_that_was_never_loaded_completes_no_later_visit(open_shop):
+    buyer = shop_with(open_shop, leads_to=f"{RECEIPT}/1").joined()
+    buyer.post("/checkout/order")
+    buyer.join()
+    buyer.post("/checkout/basket")
+    assert buyer.get(f"{RECEIPT}/1", HTML).status_code == 200
+    assert buyer.poll()["status"] == "pass"
+
+
 def test_a_receipt_that_is_also_opened_on_another_device_stays_its_orders_own(open_shop):
     shop = shop_with(open_shop, completes=False)
     buyer = shop.joined()

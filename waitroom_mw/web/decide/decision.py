@@ -8,7 +8,7 @@ from waitroom_mw.queue.protocol import (
     End,
     Reason,
 )
-from waitroom_mw.web.decide import admission, receipts, scriptless
+from waitroom_mw.web.decide import admission, going_back, holds, receipts, scriptless
 from waitroom_mw.web.decide.admission import ACT, LOOK, POLL, completion
 from waitroom_mw.web.decide.by_request import ByRequest
 from waitroom_mw.web.decide.decisions import Admit, Decision, OtherVisit, Refuse
@@ -49,7 +49,8 @@ async def _with_other_visits(way: Way, route: Route, visitor: Visitor) -> Decisi
     decision, others = await way.admit(route, visitor), []
     for guard in route.completes_too:
         there = Visitor(visitor.scope, visitor.receive, visitor.root, guard.visitor_parts)
-        if there.ticket and not await receipts.goes_back(there):
+        holds.recognise(there)
+        if there.ticket and not await going_back.goes_back(there):
             others.append(OtherVisit(there, functools.partial(_complete, guard, there, there.ticket)))
     return decision._replace(other_visits=others) if type(decision) is Admit else decision
 

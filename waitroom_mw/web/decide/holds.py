@@ -18,7 +18,7 @@ from waitroom_mw.web.decide.decisions import Admit, Refuse
 from waitroom_mw.web.decide.guard import COMPLETE_ON_FOR
 from waitroom_mw.web.pages.values import Answer
 from waitroom_mw.web.read.request import Visitor
-from waitroom_mw.web.read.tickets import Hold, Ticket
+from waitroom_mw.web.read.tickets import Hold, Proof, Ticket
 
 SETTING_OFF = 10_000  # after a hold begins, requests are taken for the way to the bank, not the way back
 
@@ -52,6 +52,12 @@ def hold_of(visitor: Visitor) -> Hold | None:
         return None
     hold = visitor.tickets.hold.find([], visitor.headers.get(b"cookie", b""))
     return hold if hold and visitor.line.client.view.time() < hold.ends else None
+
+
+def recognise(visitor: Visitor) -> None:
+    """Give a bank's POST the visit of its hold, on a path that needs no pass but completes the visit."""
+    if visitor.ticket is None and (hold := hold_of(visitor)):
+        visitor.ticket, visitor.proof = Ticket(hold.id, hold.order), Proof(hold.id, hold.ends)
 
 
 async def posted_back(visitor: Visitor, hold: Hold) -> Admit | Refuse | None:

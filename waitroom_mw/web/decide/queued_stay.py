@@ -15,6 +15,7 @@ from waitroom_mw.web.pages.values import Answer
 from waitroom_mw.web.read.request import READS
 from waitroom_mw.web.read.tickets import HEADER
 
+REDIRECTS = (301, 302, 303, 307, 308)
 UNCOUNTED = "A visit to %s ended by complete_on, which takes no unit. To choose, add Stock(counted_by=...)"
 
 
@@ -41,8 +42,13 @@ class QueuedStay(Stay):
     def answered(self, status: int) -> bool:
         Stay.answered(self, status)
         admit, self._status = self.admit, status
-        writes = admit.visitor.method not in READS
-        return bool(self._due or writes or admit.answer or self._route.completes or admit.other_visits)
+        return bool(self._due or self._writes or admit.answer or self._route.completes or admit.other_visits)
+
+    @property
+    def _writes(self) -> bool:
+        """Whether this is a write, or may be one of the redirects that follow a write."""
+        visitor = self.admit.visitor
+        return visitor.method not in READS or (self._status in REDIRECTS and visitor.may_be_reload)
 
     async def settle(self, headers: Sequence[Header]) -> Sequence[Header]:
         admit, guard, action = self.admit, self._route.guard, self._due
@@ -67,7 +73,7 @@ class QueuedStay(Stay):
 
     async def _receipt_cookies(self, headers: Sequence[Header]) -> list[Header]:
         visitor, ticket, status = self.admit.visitor, self.admit.ticket, self._status
-        if visitor.method not in READS:
+        if self._writes:
             return receipts.note_write(visitor, ticket, status, headers)
         if not self._succeeds(status):
             return []

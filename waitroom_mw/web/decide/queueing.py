@@ -8,7 +8,7 @@ from waitroom_mw.queue.protocol import (
     Intent,
     Reason,
 )
-from waitroom_mw.web.decide import admission, holds, receipts
+from waitroom_mw.web.decide import admission, going_back, holds, receipts
 from waitroom_mw.web.decide.admission import ACT, LOOK
 from waitroom_mw.web.decide.decisions import Admit, Decision, NoVisit, Refuse, Reload
 from waitroom_mw.web.decide.guard import COMPLETE_ON_FOR, RECEIPT_FOR, Guard, Route
@@ -33,9 +33,11 @@ ALIVE = Response(200, b"", [NO_STORE, (b"waitroom-status", b"none")])
 
 class Queueing(Way):
     async def admit(self, route: Route, visitor: Visitor) -> Decision:
+        if not route.gated:
+            holds.recognise(visitor)
         guard, ticket, page = route.guard, visitor.ticket, visitor.may_be_page
         decision: Decision
-        goes_back = route.completes and await receipts.goes_back(visitor)
+        goes_back = route.completes and await going_back.goes_back(visitor)
         may_be_earlier = goes_back or (route.completes and not visitor.was_admitted)
         if may_be_earlier and (earlier := await receipts.of_earlier_visit(route, visitor)):
             decision = earlier

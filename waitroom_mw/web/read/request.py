@@ -150,6 +150,11 @@ class Request:
             return site == b"cross-site"
         return b"referer" in self.headers and self.page_named_by(b"referer") is None
 
+    @property
+    def may_be_reload(self) -> bool:
+        """Whether the browser has marked this as a reload. It marks the redirects after a POST alike."""
+        return bool(re.search(rb"max-age=0|no-cache", self.headers.get(b"cache-control", b"")))
+
     def let_go(self) -> None:
         """After the response. The scope holds the visit, and a cycle would wait for the garbage collector."""
         self.scope, self.receive = {}, _nothing_more
@@ -293,7 +298,12 @@ class Visitor(Request):
     @property
     def from_protected_page(self) -> bool:
         """Whether the page that sent this belongs to the same line, and so has the heartbeat already."""
-        parameters = self._path_parameters(page) if (page := self.sent_from) else None
+        page = self.sent_from
+        return bool(page and self.guards(page))
+
+    def guards(self, url: str) -> bool:
+        """Whether an address on this site belongs to the same line."""
+        parameters = self._path_parameters(url)
         return parameters is not None and parameters == self._path_parameters(self.own_url)
 
     def _path_parameters(self, url: str) -> dict[str, str] | None:

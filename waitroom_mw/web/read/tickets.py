@@ -3,12 +3,12 @@
     ticket  1.<id>.<order>.<p><r><o><rank>[.<first TTL>].<signature>
     proof   1.<id>.<end of the stay>.<p><start of a hold>.<signature>
     hold    1.<id>.<order>.<end of the hold>.<signature>
-    receipt 1.<id>.<order>.<r><time of the last write>.<digests of the receipts' addresses>.<signature>
+    receipt 1.<id>.<order>.<r><time of the last payment>.<digests of the receipts' addresses>.<signature>
 
 The 1 is the format. A `p` marks one that a worker issued by itself, in a rush or an outage. A client
 without cookies sends the ticket in the Waitroom-Ticket header, and as a holder both, joined by a tilde.
 An `r` marks a visit that began at a receipt, and an `o` one that began while the room only observed. In a
-receipt, the `r` marks a write that was answered with a redirect.
+receipt, the `r` marks a payment that led out of the room, as to a bank.
 """
 
 import functools
@@ -91,9 +91,9 @@ class Receipt(NamedTuple):
 
     id: str
     order: int
-    wrote_at: int = 0
-    """When the browser last sent a write."""
-    redirected: bool = False
+    paid_at: int = 0
+    """When the browser sent its last write, if that may have been a payment."""
+    went_away: bool = False
     shown: str = ""
     """The digests of their addresses, the latest first."""
 
@@ -108,7 +108,7 @@ class Receipt(NamedTuple):
         return self._replace(shown=self.shown.replace(_short_digest(address), ""))
 
     def dump(self) -> str:
-        return f"{self.id}.{self.order}.{'r' * self.redirected}{self.wrote_at}.{self.shown}"
+        return f"{self.id}.{self.order}.{'r' * self.went_away}{self.paid_at}.{self.shown}"
 
     @classmethod
     def load(cls, id: str, order: str, marked: str, shown: str = "") -> Self:
