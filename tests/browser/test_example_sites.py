@@ -295,7 +295,7 @@ def test_a_slow_database_opens_an_incident(example, new_page, caplog):
     click(page, "Slow the database down")
     expect(page.get_by_role("button")).to_have_text("Mend the database")
 
-    def alerted_after_a_slow_window():  # the server's own ticks run beside these, so one round may not do
+    def alerted_after_a_slow_window():  # a point is late if the clock jumps within the server's own tick
         page.goto(f"{url}/checkout")
         room.tick()
         room.advance(40)
