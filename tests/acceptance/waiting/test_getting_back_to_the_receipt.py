@@ -159,6 +159,7 @@ def second_visit(shop, address):
         ("https://bank.example/", HTML | CROSS_SITE, "shop", True),
         ("https://pay.shop.example/", RELOAD | {"sec-fetch-site": "same-site"}, "shop", True),
         ("/payments/confirm", RELOAD, "shop", True),
+        (f"{RECEIPT}?status=ok", RELOAD, "shop", True),
     ],
 )
 def test_at_a_shared_address_it_counts_where_the_last_write_led(

@@ -1,11 +1,12 @@
 """Telling an earlier visit's receipt from the receipt that completes this one.
 
-A browser's cookie lists the receipts that it has shown. An order's own address never completes another
-visit. Where orders share an address, the request completes the visit only if it may follow a payment.
+A browser's cookie lists the receipts that it has shown. An order's own address completes no other visit,
+unless a write redirects to it. One that orders share does so if the request may follow a payment.
 """
 
 import contextlib
 import re
+from itertools import islice
 from urllib.parse import unquote
 
 from waitroom_mw.errors import StoreUnavailableError
@@ -15,7 +16,7 @@ from waitroom_mw.web.read.request import Visitor
 from waitroom_mw.web.read.tickets import Receipt, Ticket
 
 MOST_CUTS = 16
-_CUTS = re.compile(r"(?<=.)[/?&]|$")
+_CUTS = re.compile(r"(?<=.)[/?&]")
 _SHARED = "shared"  # in an address's row, in place of the one visit that has ended there
 
 
@@ -28,15 +29,14 @@ def earlier(visitor: Visitor) -> Receipt | None:
 async def goes_back(visitor: Visitor) -> bool:
     """Whether this request is for an earlier visit's receipt."""
     receipt, ticket = earlier(visitor), visitor.ticket
-    if not (receipt and ticket and (address := shown_as(visitor, receipt))):
+    if not (receipt and ticket and (address := shown_as(visitor, receipt, visitor.own_url))):
         return False
     return not (_may_follow_a_payment(visitor, receipt, ticket) and await _is_shared(visitor, address))
 
 
-def shown_as(visitor: Visitor, receipt: Receipt) -> str | None:
-    """The address under which the browser has shown this receipt. A link may add to it, as a mail's does."""
-    url = visitor.own_url
-    stems = (url[: cut.start()] for _, cut in zip(range(MOST_CUTS), _CUTS.finditer(url), strict=False))
+def shown_as(visitor: Visitor, receipt: Receipt, url: str) -> str | None:
+    """The address under which the browser has shown a receipt. A link may add to it, as a mail's does."""
+    stems = (url[: cut.start()] for cut in islice(_CUTS.finditer(url), MOST_CUTS))
     numbered = _is_numbered(visitor, url)  # or /thanks would stand for /thanks/17
     found = (it for it in (url, *stems) if receipt.has_shown(it) and _is_numbered(visitor, it) == numbered)
     return next(found, None)
@@ -49,7 +49,8 @@ def after_write(visitor: Visitor, receipt: Receipt, redirects: bool, target: str
     may_be_payment = not is_step or visitor.line.storage.counted_by == "completion"
     now = visitor.line.client.view.time()
     receipt = receipt._replace(paid_at=now if may_be_payment else 0, went_away=redirects and not is_step)
-    return receipt.without(target) if target else receipt
+    shown = target and shown_as(visitor, receipt, target)
+    return receipt.without(shown) if shown else receipt
 
 
 async def note_ending(visitor: Visitor, id: str) -> None:

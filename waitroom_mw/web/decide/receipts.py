@@ -72,7 +72,7 @@ async def note_seen(visitor: Visitor, ticket: Ticket) -> list[Header]:
     """Return the cookie for a `complete_on` page that is shown, if its visit is complete."""
     if not (receipt := _after_completion(visitor, ticket)):
         return []
-    shown = going_back.shown_as(visitor, receipt)
+    shown = going_back.shown_as(visitor, receipt, visitor.own_url)
     if receipt == visitor.receipt and (shown or not visitor.may_be_page):
         return []
     await _keep_address(visitor, ticket.id, visitor.own_url)
