@@ -36,7 +36,7 @@ def test_a_sale_is_steered_from_the_command_line(app):
     run("close", "Sold out")
     assert app.join()["message"] == "Sold out"
     run("resume")
-    eventually(lambda: app.join()["status"] == "pass", timeout=1)
+    eventually(lambda: app.join()["status"] == "pass")
     run("revert", "retention")
     assert "retention=2" in fails("set", "retention=2", "capacity=5", *app.flags)
     assert "waitroom restock" in fails("set", "stock=+100", *app.flags)

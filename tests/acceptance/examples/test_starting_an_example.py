@@ -6,11 +6,10 @@ import sys
 
 import httpx2
 import pytest
-from click.testing import CliRunner
 
+from tests.support.command import waitroom
 from tests.support.processes import ROOT, Process, eventually, free_port
 from tests.support.sale import solve
-from waitroom_mw.cli import waitroom
 
 
 @pytest.fixture
@@ -29,14 +28,14 @@ def start(tmp_path, stack):
     return start
 
 
-def run_printed_command(example, action, store=None):
+def run_printed_command(example, action, store=""):
     _, _, *options = shlex.split(re.findall(r"^Command.*?: (.*)", example.output, re.MULTILINE)[-1])
-    return CliRunner().invoke(waitroom, [action, *options], env={"WAITROOM_STORE": store})
+    return waitroom(action, *options, WAITROOM_STORE=store)
 
 
 def test_the_printed_command_closes_one_run_and_the_next_starts_open(start, redis_server):
     first, _ = start("flask_shop", redis_server.url)
-    eventually(lambda: run_printed_command(first, "close", redis_server.url).exit_code == 0)
+    eventually(lambda: run_printed_command(first, "close", redis_server.url).returncode == 0)
     join = f"{first.url}/_waitroom/default/join"  # without cookies, since a holder would stay in
     eventually(lambda: httpx2.post(join, trust_env=False, timeout=60).json()["status"] == "closed")
     first.kill()
@@ -56,5 +55,5 @@ def test_the_ticket_shop_logs_no_warning_at_a_login_and_a_join(start):
     challenge = browser.post("/_waitroom/events.7/join").json()
     joined = browser.post("/_waitroom/events.7/join", headers={"waitroom-solution": solve(challenge)})
     assert joined.json()["status"] == "early"
-    assert "events, early" in run_printed_command(example, "status").output
+    assert "events, early" in run_printed_command(example, "status").stdout
     assert [line.split()[0] for line in example.output.splitlines()] == ["Open", "Dashboard:", "Command:"]

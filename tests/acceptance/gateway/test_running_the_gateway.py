@@ -3,13 +3,12 @@ import sys
 
 import httpx2
 import pytest
-from click.testing import CliRunner
 
+from tests.support.command import fails
 from tests.support.gateway import Gateway, Nginx
 from tests.support.processes import ROOT, Process, eventually, free_port, program
 from tests.support.shop import SECRET
 from waitroom_mw import ConfigError
-from waitroom_mw.cli import waitroom
 from waitroom_mw.gateway.server import build
 
 EXAMPLE = ROOT / "examples/gateway"
@@ -78,4 +77,4 @@ def test_the_command_names_the_missing_extra(monkeypatch):
     monkeypatch.delattr("waitroom_mw.gateway.server")
     monkeypatch.delitem(sys.modules, "waitroom_mw.gateway.server")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    assert "install waitroom-mw[gateway]" in CliRunner().invoke(waitroom, ["serve"]).output
+    assert "install waitroom-mw[gateway]" in fails("serve")

@@ -1,10 +1,9 @@
 import pytest
-from click.testing import CliRunner
 from starlette.testclient import TestClient
 
+from tests.support.command import fails
 from tests.support.shop import build_app
 from waitroom_mw import ConfigError, WaitingRoomMiddleware
-from waitroom_mw.cli import waitroom
 from waitroom_mw.config import load_config
 from waitroom_mw.journal import Journal
 from waitroom_mw.mail import Mail
@@ -64,6 +63,4 @@ def test_a_file_may_choose_memory_or_leave_the_choice_to_the_code(tmp_path):
 
 
 def test_the_command_says_how_to_reach_a_room_in_memory():
-    result = CliRunner().invoke(waitroom, ["status"], env={"WAITROOM_STORE": "memory"})
-    assert result.exit_code == 2
-    assert "give --url and --token" in result.output
+    assert "give --url and --token" in fails("status", WAITROOM_STORE="memory")
