@@ -31,6 +31,7 @@ Command: TypeAlias = Callable[[Client], Awaitable[T]]
 CONNECTIONS = 8  # more calls wait their turn, so a busy pool is no error
 HANDSHAKE = 10  # the time to open a connection, in times the timeout of a call
 RETRY_EVERY = 0.4
+CANCEL_EVERY = 0.02
 KEEP_ALIVE = 15  # a NAT or a load balancer may drop what has been idle for a minute, and tell nobody
 LOOKS = 60  # how often an idle loop looks at the time before a deadline
 TURNS = 40  # a new connection to Redis needs 17 turns of the loop, and a call 3
@@ -257,9 +258,11 @@ class Pool:
                     self._start(self._keep_alive())
         finally:
             self._closing.set()
+            while self._tasks:  # redis-py can swallow a cancellation, and then connect a closed client again
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.wait(self._tasks, timeout=CANCEL_EVERY)
             self._fail(PoolClosedError("the connections are closed"))
-            for task in self._tasks:
-                task.cancel()
             for client in list(self._clients):
                 await self._disconnect(client)
 
