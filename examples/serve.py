@@ -66,13 +66,9 @@ def main() -> None:
 
 def show_controls(example: str, url: str, *, on_redis: bool) -> None:
     """Print how the dashboard and the `waitroom` command reach the example's room."""
-    source = (
-        ""
-        if example == "gateway"
-        else Path(__file__).with_name(example).joinpath("app.py").read_text("utf-8")
-    )
+    app = Path(__file__).with_name(example) / "app.py"
     status = f"{shlex.quote(str(Path(sys.executable).with_name('waitroom')))} status"
-    if example == "gateway" or "Admin(" in source:
+    if example == "gateway" or "Admin(" in app.read_text("utf-8"):
         token = os.environ.setdefault("WAITROOM_ADMIN_TOKEN", secrets.token_hex(16))
         print(f"Dashboard: {url}/_waitroom/admin  Token: {token}", flush=True)
         print(f"Command: {status} --url {url} --token {shlex.quote(token)}", flush=True)

@@ -178,20 +178,18 @@ def _visit(target: Target, room: str | None, id: str, rest: tuple[str, ...], end
     found = target.call(room.strip(), "GET", visit_path(id)) if room else None
     if not found or found["state"] == "unknown":
         found = target.find_visit(id)
-    story: list[str] = []
-    if found["state"] != "unknown":
-        its_room, path = LineId.parse(found["room"]).room, visit_path(found["id"])
-        if not (front or end):
-            _say_visit(found)
-            story = target.story(its_room, found["id"])
-        elif room and room.strip() not in (its_room, found["room"]):
-            raise click.ClickException(f"that visit is in {found['room']}, not in {room}: nothing changed")
-        else:
-            _say_visit(target.call(its_room, *(("POST", f"{path}/front") if front else ("DELETE", path))))
-    elif front or end or not (story := _story_in_any_room(target, id)):
-        raise click.ClickException(f"no visit is known as {id!r}: it may be mistyped, or long over")
-    if story:
-        click.echo("\n".join(["", *story]))
+    if found["state"] == "unknown":
+        if front or end or not (story := _story_in_any_room(target, id)):
+            raise click.ClickException(f"no visit is known as {id!r}: it may be mistyped, or long over")
+        return _say_story(story)
+    its_room, path = LineId.parse(found["room"]).room, visit_path(found["id"])
+    if not (front or end):
+        _say_visit(found)
+        return _say_story(target.story(its_room, found["id"]))
+    if room and room.strip() not in (its_room, found["room"]):
+        raise click.ClickException(f"that visit is in {found['room']}, not in {room}: nothing changed")
+    method, path = ("POST", f"{path}/front") if front else ("DELETE", path)
+    return _say_visit(target.call(its_room, method, path))
 
 
 @command("inside")
@@ -248,6 +246,11 @@ def _say_visit(visit: Mapping[str, Any]) -> None:
     known = {name: it for name, it in visit.items() if it is not None and name not in Outcome._fields}
     click.echo(table([(name, iso(it) if name.endswith("_at") else str(it)) for name, it in known.items()]))
     _say_outcome(visit)
+
+
+def _say_story(story: list[str]) -> None:
+    if story:
+        click.echo("\n".join(["", *story]))
 
 
 def _story_in_any_room(target: Target, id: str) -> list[str]:

@@ -62,9 +62,8 @@ def reverts_to(line: Line) -> dict[str, str]:
 
 def of_mode(line: Line, before: Document, call: str, steered: Sequence[Line]) -> Outcome:
     """`before` is the line's own document, and `steered` those of a room's lines that may differ from it."""
-    changed = before.mode != line.own.mode or before.texts("closed_message") != line.own.texts(
-        "closed_message"
-    )
+    own = line.own
+    changed = (before.mode, before.texts("closed_message")) != (own.mode, own.texts("closed_message"))
     return Outcome.of(
         changed,
         what_holds(line),

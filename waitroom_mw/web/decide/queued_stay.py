@@ -20,7 +20,7 @@ UNCOUNTED = "A visit to %s ended by complete_on, which takes no unit. To choose,
 
 
 class QueuedStay(Stay):
-    __slots__ = ("_late", "_started", "_status")
+    __slots__ = ("_late", "_started", "_status", "_writes")
 
     is_private = True
 
@@ -42,13 +42,10 @@ class QueuedStay(Stay):
     def answered(self, status: int) -> bool:
         Stay.answered(self, status)
         admit, self._status = self.admit, status
+        visitor = admit.visitor
+        # A redirect that follows a write counts as part of it.
+        self._writes = visitor.method not in READS or (status in REDIRECTS and visitor.may_be_reload)
         return bool(self._due or self._writes or admit.answer or self._route.completes or admit.other_visits)
-
-    @property
-    def _writes(self) -> bool:
-        """Whether this is a write, or may be one of the redirects that follow a write."""
-        visitor = self.admit.visitor
-        return visitor.method not in READS or (self._status in REDIRECTS and visitor.may_be_reload)
 
     async def settle(self, headers: Sequence[Header]) -> Sequence[Header]:
         admit, guard, action = self.admit, self._route.guard, self._due

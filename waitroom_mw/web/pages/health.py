@@ -18,7 +18,7 @@ async def serve_health(rooms: Sequence[Room], request: Request) -> Response:
     if request.method not in SAFE_METHODS:
         return Response.error(405, "use GET", [(b"allow", b"GET, HEAD")])
     health: dict[str, object] = {"status": "ok", "store": await _store_state(rooms)}
-    if any(room.settings.per == "request" for room in rooms):
+    if any(room.line.by_request for room in rooms):
         health["holds_requests"] = True  # for `waitroom doctor`, since such a room marks no response
     if full := request.scope.get("state", {}).get(FULL_POOLS, list)():
         health |= {"status": "busy", "full_pools": full}
